@@ -1,0 +1,51 @@
+import { invalidConfig } from '../errors.ts'
+import { nearestName } from '../nearest-name.ts'
+import type { Provider } from './mechanism.ts'
+
+// These messages name an option and the kind of its value, never the value: any of them might be a secret.
+
+/** Options as the user gave them, not yet checked. */
+export type Fields = Readonly<Record<string, unknown>>
+
+export function isFields(value: unknown): value is Fields {
+  return typeof value === 'object' && value !== null && !Array.isArray(value)
+}
+
+export function kindOf(value: unknown): string {
+  if (value === undefined || value === null) return String(value)
+  if (value === '') return 'an empty string'
+  if (Array.isArray(value)) return 'an array'
+  return typeof value === 'object' ? 'an object' : `a ${typeof value}`
+}
+
+export function requireFields(path: string, value: unknown): Fields {
+  if (isFields(value)) return value
+  throw invalidConfig(`${path} must be an object, but is ${kindOf(value)}.`)
+}
+
+export function refuseUnknown(path: string, fields: Fields, known: readonly string[]): void {
+  for (const [name, value] of Object.entries(fields)) {
+    if (value === undefined || known.includes(name)) continue
+    const nearest = nearestName(name, known)
+    const remedy = nearest ? `Did you mean ${path}.${nearest}?` : `The options here are ${known.join(', ')}.`
+    throw invalidConfig(`Unknown option ${path}.${name}. ${remedy}`)
+  }
+}
+
+export function isText(value: unknown): value is string {
+  return typeof value === 'string' && value !== ''
+}
+
+export function requireText(path: string, value: unknown): string {
+  if (isText(value)) return value
+  throw invalidConfig(`${path} must be a non-empty string, but is ${kindOf(value)}.`)
+}
+
+export function optionalText(path: string, value: unknown): string | undefined {
+  return value === undefined ? undefined : requireText(path, value)
+}
+
+export function requireProvider(path: string, value: unknown, giving: string): Provider<unknown> {
+  if (typeof value === 'function') return value as Provider<unknown>
+  throw invalidConfig(`${path} must be a function that gives ${giving}, but is ${kindOf(value)}.`)
+}
