@@ -1,0 +1,98 @@
+import { spawnSync } from 'node:child_process'
+import { existsSync } from 'node:fs'
+import { delimiter, join } from 'node:path'
+import { cached, cachePath, isCached } from './cache.ts'
+import { runProgram } from './processes.ts'
+
+interface Source {
+  command: string
+  conda: string[]
+  debian?: string
+  /** Whether the command of that name on the PATH will do. */
+  accepts?(path: string): boolean
+}
+
+const SOURCES = {
+  java: { command: 'java', conda: ['openjdk=17'], accepts: isJdk17OrLater },
+  java8: { command: 'java', conda: ['openjdk=8'], accepts: (path) => javaMajor(path) === 8 },
+  mvn: { command: 'mvn', conda: ['maven'], debian: 'maven' },
+  openssl: { command: 'openssl', conda: ['openssl'], debian: 'openssl' },
+  kcat: { command: 'kcat', conda: ['kafkacat'], debian: 'kcat' },
+  node24: { command: 'node', conda: ['nodejs=24'], accepts: (path) => versionText(path, '-v').startsWith('v24.') },
+  bun: { command: 'bun', conda: ['bun'] },
+  deno: { command: 'deno', conda: ['deno'] },
+} satisfies Record<string, Source>
+
+/** A program that some tests need. `java` is a JDK, 17 or later. */
+export type Program = keyof typeof SOURCES
+
+/** Every program that the suite can use. */
+export const PROGRAMS = Object.keys(SOURCES) as Program[]
+
+const found = new Map<Program, string | undefined>()
+
+/** The program's path, in the cache or on the PATH. Installs nothing. */
+export function findProgram(name: Program): string | undefined {
+  if (!found.has(name)) {
+    const { command, accepts }: Source = SOURCES[name]
+    const path = isCached(`programs/${name}`)
+      ? join(cachePath(`programs/${name}`), 'bin', command)
+      : onPath(command).find((candidate) => accepts?.(candidate) ?? true)
+    found.set(name, path)
+  }
+  return found.get(name)
+}
+
+/** The program's path, for a test that has declared it with `needs`. */
+export function program(name: Program): string {
+  const path = findProgram(name)
+  if (!path)
+    throw new Error(`${name} is not installed. Install it, or run: npx tsx test/support/kafka/install.ts ${name}`)
+  return path
+}
+
+/** Installs the program unless it is there: from conda-forge into the cache or, without micromamba, from Debian. */
+export async function installProgram(name: Program): Promise<string> {
+  const { conda, debian }: Source = SOURCES[name]
+  if (findProgram(name)) return program(name)
+  const [micromamba] = onPath('micromamba')
+  if (micromamba) {
+    await cached(`programs/${name}`, async (folder) => {
+      await runProgram(micromamba, [
+        'create',
+        '-qy',
+        '-p',
+        folder,
+        '--override-channels',
+        '-c',
+        'conda-forge',
+        ...conda,
+      ])
+    })
+  } else if (debian && onPath('apt-get').length > 0 && process.getuid?.() === 0) {
+    await runProgram('apt-get', ['update', '-q'])
+    await runProgram('apt-get', ['install', '-qy', '--no-install-recommends', debian])
+  } else {
+    throw new Error(`Cannot install ${name}: put it or micromamba on the PATH`)
+  }
+  found.delete(name)
+  return program(name)
+}
+
+function onPath(command: string): string[] {
+  const candidates = (process.env.PATH ?? '').split(delimiter).map((folder) => join(folder, command))
+  return candidates.filter((path) => existsSync(path))
+}
+
+function versionText(path: string, flag: string): string {
+  const { stdout, stderr } = spawnSync(path, [flag], { encoding: 'utf8', timeout: 60_000 })
+  return `${stdout}${stderr}`
+}
+
+function javaMajor(path: string): number {
+  return Number(/version "(?:1\.)?(\d+)/.exec(versionText(path, '-version'))?.[1])
+}
+
+function isJdk17OrLater(path: string): boolean {
+  return existsSync(`${path}c`) && javaMajor(path) >= 17
+}
