@@ -4,9 +4,12 @@ import { fingerprint, listFiles, ROOT, readText, replaceFile } from './files.mjs
 const THREAD_ENTRY = 'lib/node/compression-thread.ts'
 
 export async function generateSources() {
-  await generate('protocol/kernels/wasm.generated.ts', 'KERNELS_BASE64', compileKernels, [
-    ...listFiles('protocol/kernels/assembly'),
-  ])
+  await generate(
+    'protocol/kernels/wasm.generated.ts',
+    'KERNELS_BASE64',
+    compileKernels,
+    listFiles('protocol/kernels/assembly'),
+  )
   await generate('lib/node/compression-thread.generated.ts', 'THREAD_SOURCE', bundleThread, [
     THREAD_ENTRY,
     ...listFiles('protocol/kernels'),

@@ -1,0 +1,26 @@
+import { rmSync } from 'node:fs'
+import { fingerprint, inRoot, listFiles, readText, replaceFile } from './files.mjs'
+
+const STAMP = '.cache/dist-stamp'
+const INPUT_DIRECTORIES = ['lib', 'protocol', 'scripts/build']
+const INPUT_FILES = ['package.json', 'package-lock.json', 'tsconfig.json', 'THIRD-PARTY-NOTICES.md']
+
+/** Brings dist/ up to date, and returns what went wrong, if anything. */
+export async function buildDist() {
+  const inputs = fingerprint([...INPUT_DIRECTORIES.flatMap(listFiles), ...INPUT_FILES])
+  const stamp = () => `${inputs} ${fingerprint(listFiles('dist'))}`
+  if (readText(STAMP) === stamp()) return []
+
+  // Loaded late, so that a build with nothing to do does not pay for esbuild.
+  const { makeBundles } = await import('./bundles.mjs')
+  const { makeDeclarations } = await import('./declarations.mjs')
+  const results = [await makeBundles(), makeDeclarations()]
+  const files = new Map(results.flatMap((result) => [...result.files]))
+  const faults = results.flatMap((result) => result.faults)
+
+  for (const [path, text] of files) replaceFile(path, text, text.startsWith('#!') ? 0o755 : 0o644)
+  if (faults.length > 0) return faults
+  for (const path of listFiles('dist')) if (!files.has(path)) rmSync(inRoot(path), { force: true })
+  replaceFile(STAMP, stamp())
+  return []
+}
