@@ -6,7 +6,7 @@ import { inRoot, ROOT, readText } from './files.mjs'
 const MAX_MAIN_BYTES = 250_000
 const NOTICES = 'THIRD-PARTY-NOTICES.md'
 /** Each of these breaks when a user's bundler takes the file in. */
-const BUNDLER_HAZARDS = [/\bcreateRequire\b/, /\bimport\.meta\b/, /(?<![.\w])import\((?!\\?["'])/, /\b__require\(/]
+const BUNDLER_HAZARDS = [/\bcreateRequire\b/, /\bimport\.meta\b/, /(?<![.\w])import\((?!\\?["'])/, /Dynamic require of/]
 
 /** Gives `files`, a map from path to text, and `faults`. An entry that fails does not hold the others back. */
 export async function makeBundles() {
