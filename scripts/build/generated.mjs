@@ -53,7 +53,8 @@ async function bundleThread() {
     minify: true,
     platform: 'node',
     target: 'node20',
-    format: 'iife',
+    // The entry exports nothing, so this is a valid script too, and free of the CommonJS shims that 'iife' adds.
+    format: 'esm',
     write: false,
   })
   return outputFiles[0].text
