@@ -1,0 +1,53 @@
+import { mkdirSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { drawChart } from './chart.ts'
+import { formatNumber, formatTable } from './format.ts'
+import { describeGoal } from './goal.ts'
+import { type Contest, figureOf, METRIC_LABELS, type Metric, type Results, titleOf } from './results.ts'
+import { judge } from './targets.ts'
+
+export function contestTable(contest: Contest): string {
+  const outcomes = Object.entries(contest.outcomes)
+  const metrics = (Object.keys(METRIC_LABELS) as Metric[]).filter((metric) =>
+    outcomes.some(([client]) => figureOf(contest, client, metric) !== null),
+  )
+  const rows = outcomes.flatMap(([client, outcome]) => {
+    if ('failure' in outcome) return []
+    const rates = outcome.samples.map((sample) => sample.recordsPerSecond)
+    const range = `${formatNumber(Math.min(...rates))} to ${formatNumber(Math.max(...rates))}`
+    return [[client, ...metrics.map((metric) => outcome.summary[metric]), range]]
+  })
+  const header = ['Client', ...metrics.map((metric) => METRIC_LABELS[metric]), 'records/s by round']
+  const failures = outcomes.flatMap(([client, it]) => ('failure' in it ? [`${client} FAILED: ${it.failure}`] : []))
+  return [`### ${titleOf(contest)}`, ...(rows.length > 0 ? [formatTable(header, rows)] : []), ...failures].join('\n\n')
+}
+
+export function setupList({ setup }: Results): string {
+  return Object.entries(setup)
+    .map(([label, text]) => `- ${label}: ${text}`)
+    .join('\n')
+}
+
+/** What was missing, and the verdict on each target. */
+export function conclusion({ missing, contests }: Results): string {
+  const rows = judge(contests).map((it) => [
+    titleOf(it),
+    it.against ? `${METRIC_LABELS[it.metric]}, as a ratio to ${it.against}` : METRIC_LABELS[it.metric],
+    it.value,
+    describeGoal(it.goal),
+    it.verdict,
+  ])
+  return [
+    ...Object.entries(missing).map(([name, reason]) => `${name} is MISSING: ${reason}`),
+    ...(rows.length > 0 ? ['### Targets', formatTable(['Work', 'Figure', 'Millrace', 'Target', 'Verdict'], rows)] : []),
+  ].join('\n\n')
+}
+
+/** Writes the results so far, so that an interrupted run leaves what it had. */
+export function save(results: Results, dir: string): void {
+  const sections = [setupList(results), ...results.contests.map(contestTable), conclusion(results)]
+  mkdirSync(dir, { recursive: true })
+  writeFileSync(join(dir, 'results.md'), `${sections.join('\n\n')}\n`)
+  writeFileSync(join(dir, 'results.json'), JSON.stringify({ ...results, targets: judge(results.contests) }, null, 2))
+  writeFileSync(join(dir, 'chart.svg'), drawChart(results.contests))
+}

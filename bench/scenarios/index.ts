@@ -1,0 +1,12 @@
+/** To add a scenario, write NAME.ts beside this file as a program that calls `scenario()`, and add its line here. */
+export const SCENARIOS: Record<string, string> = {
+  scopes: '1,000 scopes against one',
+  relay: "A relay's peak RSS: large records, a distant broker, a slow handler",
+  partitions: 'Memory held by 10,000 partitions, and the cost of a send beside idle ones',
+  priority: 'Urgent records beside a saturating topic, with and without priority',
+  soak: '100 million records, with topics coming and going',
+  threads: 'Main-thread CPU with and without a compression thread',
+  'event-loop': "The event loop's delay during sendAll, for each codec",
+  import: 'Import time against kafkajs',
+  'cluster-start': "The embedded cluster's start time",
+}
