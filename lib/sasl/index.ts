@@ -4,8 +4,9 @@ import { type AwsMskIamOptions, awsMskIam } from './aws-msk-iam.ts'
 import { type CustomSaslOptions, custom } from './custom.ts'
 import type { Mechanism } from './mechanism.ts'
 import { type OAuthBearerOptions, oauthBearer } from './oauthbearer.ts'
-import { type PlainOptions, plain } from './plain.ts'
-import { type ScramOptions, scram } from './scram.ts'
+import type { PasswordOptions } from './password.ts'
+import { plain } from './plain.ts'
+import { scram } from './scram.ts'
 import { type Fields, requireFields, requireText } from './validate.ts'
 
 export type { AwsCredentials } from './aws-msk-iam.ts'
@@ -14,7 +15,7 @@ export type { BearerToken } from './oauthbearer.ts'
 export type { OidcOptions } from './oidc.ts'
 
 /** How to log in to the brokers. */
-export type SaslOptions = PlainOptions | ScramOptions | OAuthBearerOptions | AwsMskIamOptions | CustomSaslOptions
+export type SaslOptions = PasswordOptions | OAuthBearerOptions | AwsMskIamOptions | CustomSaslOptions
 
 const BUILT_IN: Record<string, (options: Fields) => Mechanism> = {
   plain,

@@ -4,10 +4,14 @@ import { type Fields, isText, kindOf, requireText } from './validate.ts'
 
 /** A name and password, for PLAIN and SCRAM. */
 export interface PasswordOptions {
+  /** With `'plain'` the password travels as it is, so use that with `tls`. */
+  mechanism: 'plain' | 'scram-sha-256' | 'scram-sha-512'
   /** The user's name. */
   username: string
   /** The password, or a function that gives the current one for each new connection. */
   password: string | Provider<string>
+  /** For SCRAM: set when `username` and `password` are the id and HMAC of a delegation token. */
+  tokenAuth?: boolean
 }
 
 /** Checked options: the name, and a way to get the password. */

@@ -1,14 +1,9 @@
 import type { Mechanism } from './mechanism.ts'
-import { type PasswordOptions, readLogin } from './password.ts'
+import { readLogin } from './password.ts'
 import { redacting } from './redact.ts'
 import { type Fields, refuseUnknown } from './validate.ts'
 
-/** SASL PLAIN (RFC 4616). The password travels as it is, so use it with `tls`. */
-export interface PlainOptions extends PasswordOptions {
-  /** Chooses PLAIN. */
-  mechanism: 'plain'
-}
-
+/** SASL PLAIN (RFC 4616). */
 export function plain(options: Fields): Mechanism {
   refuseUnknown('sasl', options, ['mechanism', 'username', 'password'])
   const login = readLogin(options)

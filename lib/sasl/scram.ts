@@ -2,23 +2,16 @@ import { createHash, createHmac, pbkdf2, randomBytes, timingSafeEqual } from 'no
 import { promisify } from 'node:util'
 import { invalidConfig } from '../errors.ts'
 import { type Mechanism, quote, refused } from './mechanism.ts'
-import { type PasswordOptions, readLogin } from './password.ts'
+import { readLogin } from './password.ts'
 import { redacting } from './redact.ts'
 import { type Fields, kindOf, refuseUnknown } from './validate.ts'
-
-/** SCRAM (RFC 5802). The broker must prove that it knows the password too. */
-export interface ScramOptions extends PasswordOptions {
-  /** Chooses SCRAM and its hash. */
-  mechanism: 'scram-sha-256' | 'scram-sha-512'
-  /** Set when `username` and `password` are the id and HMAC of a delegation token. */
-  tokenAuth?: boolean
-}
 
 /** With fewer, an impostor could cheaply guess the password from the proof. */
 const MIN_ITERATIONS = 4096
 /** Kafka stores at most 16,384. The ceiling keeps a peer from tying up a thread for minutes. */
 const MAX_ITERATIONS = 1_000_000
 
+/** SCRAM (RFC 5802), in which the broker must prove that it knows the password too. */
 export function scram(bits: 256 | 512, options: Fields, createNonce: () => string = randomNonce): Mechanism {
   refuseUnknown('sasl', options, ['mechanism', 'username', 'password', 'tokenAuth'])
   const login = readLogin(options)
