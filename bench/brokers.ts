@@ -1,7 +1,8 @@
-import kafkajs from 'kafkajs'
 import { createTopic, deleteTopic, uniqueName, viewCluster } from '../test/support/kafka/admin.ts'
 import { startKafka } from '../test/support/kafka/start.ts'
+import { until } from '../test/support/kafka/until.ts'
 import { bundle } from './bundle.ts'
+import { sumOfEndOffsets } from './end-offsets.ts'
 import { startSink } from './sink/sink.ts'
 
 export interface Broker {
@@ -38,15 +39,19 @@ export async function openCluster(brokers: string[]): Promise<Broker> {
   const view = await viewCluster(brokers).catch((error) => {
     throw new Error(`No plaintext Kafka broker answers at ${brokers.join()}: ${error.message || error.code}`)
   })
-  const admin = new kafkajs.Kafka({ brokers, logLevel: kafkajs.logLevel.NOTHING }).admin()
-  await admin.connect()
   return {
     description: `a cluster of ${view.brokers.size} at ${brokers.join()}`,
     address: brokers.join(),
     createTopic: (partitions) => createTopic(brokers, { prefix: TOPIC_PREFIX, partitions }),
-    count: async (topic) => (await admin.fetchTopicOffsets(topic)).reduce((sum, { high }) => sum + Number(high), 0),
+    async count(topic) {
+      const { sum } = await until(`the end offsets of ${topic}`, async () => {
+        const sum = await sumOfEndOffsets(brokers, topic)
+        return sum !== null && { sum }
+      })
+      return sum
+    },
     deleteTopic: (topic) => deleteTopic(brokers, topic),
-    close: () => admin.disconnect(),
+    close: async () => {},
   }
 }
 
@@ -64,6 +69,6 @@ export async function openKafka(): Promise<Broker> {
   return {
     ...broker,
     description: `${cluster.version}, one broker on this machine`,
-    close: () => broker.close().finally(() => cluster.stop()),
+    close: () => cluster.stop(),
   }
 }

@@ -1,6 +1,7 @@
 import { copyFileSync, existsSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { compileJava } from '../test/support/kafka/java.ts'
+import { scratchFolder } from '../test/support/kafka/processes.ts'
 import { program } from '../test/support/kafka/programs.ts'
 import { BENCH_DIR, bundle, PROJECT_DIR } from './bundle.ts'
 import { installed, npmInstall, run } from './install.ts'
@@ -73,7 +74,9 @@ const RECIPES: Record<string, Recipe> = {
     warmUpMs: 4000,
     async prepare() {
       const classPath = await compileJava(join(BENCH_DIR, 'peers/java/Driver.java'), JAVA_VERSION)
-      return [program('java'), '-Dorg.slf4j.simpleLogger.defaultLogLevel=off', '-cp', classPath, 'Driver']
+      // lz4 unpacks a native library into the temporary folder, and a killed JVM leaves it there.
+      const flags = [`-Djava.io.tmpdir=${scratchFolder().path}`, '-Dorg.slf4j.simpleLogger.defaultLogLevel=off']
+      return [program('java'), ...flags, '-cp', classPath, 'Driver']
     },
   },
   librdkafka: { version: LIBRDKAFKA_VERSION, warmUpMs: 500, prepare: buildCDriver },

@@ -30,9 +30,11 @@ export async function buildConfluent(node: NodeBinary): Promise<string> {
     const nodePrefix = dirname(dirname(node.path))
     const hasHeaders = existsSync(join(nodePrefix, 'include', 'node', 'node.h'))
     const nodeGyp = join(dir, 'node_modules', 'node-gyp', 'bin', 'node-gyp.js')
-    await run([node.path, nodeGyp, 'rebuild', ...(hasHeaders ? [`--nodedir=${nodePrefix}`] : [])], {
+    await run([node.path, nodeGyp, 'rebuild'], {
       cwd: join(dir, 'node_modules', PACKAGE),
       env: {
+        // npm passes on its own setting, which outranks a flag and may name another Node's headers.
+        npm_config_nodedir: hasHeaders ? nodePrefix : '',
         BUILD_LIBRDKAFKA: '0',
         CXXFLAGS: `-I${join(prefix, 'include', 'librdkafka')}`,
         // conda-forge's Node keeps the headers of libuv beside its own rather than among them.
