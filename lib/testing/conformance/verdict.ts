@@ -1,0 +1,81 @@
+import { inspect, isDeepStrictEqual } from 'node:util'
+
+const MAX_SHOWN_CHARS = 240
+
+/** Ends a check that cannot be run, because the broker does not offer what it needs. */
+export class Unsupported extends Error {
+  /** What the check needs. The message says what there is instead. */
+  readonly needed: string
+
+  constructor(needed: string, actual: string) {
+    super(actual)
+    this.needed = needed
+  }
+}
+
+/** What a check came to. */
+export interface Verdict {
+  /** `unsupported` means that the broker, or this runtime, does not offer what the check needs. */
+  status: 'pass' | 'fail' | 'unsupported'
+  /** What Apache Kafka does. In a failure, only the parts that differ. */
+  expected: string
+  /** What this broker did. */
+  actual: string
+}
+
+/** Gathers a check's comparisons. One that fails does not stop the check, so the report shows the log as well. */
+export class Findings {
+  readonly #all: Verdict[] = []
+
+  /** Notes whether `actual` is deeply equal to any of `allowed`. */
+  compare(subject: string, actual: unknown, ...allowed: unknown[]): void {
+    const status = allowed.some((value) => isDeepStrictEqual(value, actual)) ? 'pass' : 'fail'
+    if (status === 'fail' && allowed.length === 1) {
+      const index = firstDifferenceOfLongLists(allowed[0], actual)
+      if (index >= 0) {
+        this.compare(`${subject}[${index}]`, (actual as unknown[])[index], (allowed[0] as unknown[])[index])
+        return
+      }
+    }
+    const expected = `${subject} ${allowed.map(show).join(' or ')}`
+    this.#all.push({ status, expected, actual: `${subject} ${show(actual)}` })
+  }
+
+  /** Notes what cut the check short. */
+  stoppedBy(error: unknown): void {
+    const actual = printable(error instanceof Error ? error.message : String(error))
+    if (error instanceof Unsupported) this.#all.push({ status: 'unsupported', expected: error.needed, actual })
+    else this.#all.push({ status: 'fail', expected: 'the check to run to its end', actual })
+  }
+
+  verdict(): Verdict {
+    const has = (status: Verdict['status']): boolean => this.#all.some((finding) => finding.status === status)
+    const status = has('fail') ? 'fail' : has('unsupported') ? 'unsupported' : 'pass'
+    const telling = this.#all.filter((finding) => finding.status === status)
+    return {
+      status,
+      expected: telling.map(({ expected }) => expected).join('; '),
+      actual: telling.map(({ actual }) => actual).join('; '),
+    }
+  }
+}
+
+/** A list too long to show whole is reported by the first element that differs. */
+function firstDifferenceOfLongLists(expected: unknown, actual: unknown): number {
+  if (!Array.isArray(expected) || !Array.isArray(actual) || show(expected).length <= MAX_SHOWN_CHARS) return -1
+  const longer = expected.length > actual.length ? expected : actual
+  return longer.findIndex((_, index) => !isDeepStrictEqual(expected[index], actual[index]))
+}
+
+function show(value: unknown): string {
+  const isErrorName = typeof value === 'string' && /^[A-Z_]+$/.test(value)
+  return printable(
+    isErrorName ? value : inspect(value, { depth: 4, breakLength: Number.POSITIVE_INFINITY, compact: true }),
+  )
+}
+
+/** A broker's words reach terminals and XML, so they lose their control characters and are cut short. */
+function printable(text: string): string {
+  const line = text.slice(0, MAX_SHOWN_CHARS).replace(/[\p{Cc}\p{Cs}\ufffe\uffff]/gu, ' ')
+  return text.length > MAX_SHOWN_CHARS ? `${line}…` : line
+}
