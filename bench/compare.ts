@@ -13,14 +13,14 @@ import type { Results } from './results.ts'
 import { isMillrace, judge } from './targets.ts'
 import { type BrokerKind, NATIVE } from './workloads.ts'
 
-function describeSetup({ pace, input }: Options, node: NodeBinary, clients: Client[]): Results['setup'] {
+function describeSetup({ pace, input, profile }: Options, node: NodeBinary, clients: Client[]): Results['setup'] {
   const hardware = `${availableParallelism()} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`
   return {
     Machine: `${hardware}, ${type()} ${release()}`,
     Node: node.version,
     Clients: clients.map(({ name, version }) => `${name} ${version}`).join(', '),
     Input: input ? basename(input) : 'generated',
-    Figures: `medians of ${pace.rounds} interleaved rounds of ${pace.seconds} s`,
+    Figures: `${profile ? 'one round' : `medians of ${pace.rounds} interleaved rounds`} of ${pace.seconds} s`,
   }
 }
 

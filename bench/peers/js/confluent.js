@@ -16,19 +16,17 @@ const config = {
 }
 
 async function callbackClient() {
-  const producer = new confluent.Producer({ ...config, dr_cb: true })
+  // A report for each record would cost several times what producing it does.
+  const producer = new confluent.Producer({ ...config, dr_cb: true, 'delivery.report.only.error': true })
   const headerList = headers && Object.entries(headers).map(([name, value]) => ({ [name]: value }))
-  let pending = 0
   producer.on('delivery-report', (error) => {
     if (error) throw error
-    pending--
   })
   await promisify(producer.connect.bind(producer))({ topic })
 
   function tryProduce(key, value) {
     try {
       producer.produce(topic, null, value, key, undefined, undefined, headerList)
-      pending++
       return true
     } catch (error) {
       if (error.code !== confluent.CODES.ERRORS.ERR__QUEUE_FULL) throw error
@@ -51,10 +49,9 @@ async function callbackClient() {
           while (!tryProduce(key, bytes)) await takeReports()
         }
         count += 64
-        // Only a poll frees the queue, and only a turn of the event loop hands over the reports.
         await takeReports()
       } while (performance.now() < deadlineMs)
-      while (pending > 0) await takeReports()
+      await promisify(producer.flush.bind(producer))(20_000)
       return count
     },
   }
