@@ -1,0 +1,81 @@
+import { endpointOf, isValidTopicName } from '../state/topology.ts'
+import { CODE } from '../wire/error-codes.ts'
+import type { ResponseBody } from '../wire/messages.ts'
+import { type Call, type Handler, injectedError, judgeCoordinator } from './call.ts'
+
+const SOFTWARE_LABEL = /^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$/
+
+export const ApiVersions: Handler<'ApiVersions'> = ({ softwareName, softwareVersion }, call, reply) => {
+  const { apis, profile, transactionVersion } = call.world.settings
+  const isLabelled = call.version < 3 || (SOFTWARE_LABEL.test(softwareName) && SOFTWARE_LABEL.test(softwareVersion))
+  const errorCode = injectedError(call) || (isLabelled ? CODE.NONE : CODE.INVALID_REQUEST)
+  if (errorCode !== CODE.NONE) return reply({ errorCode })
+  call.sasl.noteApiVersions()
+  const response = { apis: [...apis.values()] }
+  if (profile.release < 4 && transactionVersion < 2) return reply(response)
+  const name = 'transaction.version'
+  return reply({
+    ...response,
+    supportedFeatures: [{ name, min: call.version >= 4 ? 0 : 1, max: 2 }],
+    featuresEpoch: 1n,
+    finalizedFeatures: [{ name, min: transactionVersion, max: transactionVersion }],
+  })
+}
+
+type TopicAnswer = NonNullable<ResponseBody<'Metadata'>['topics']>[number]
+
+export const Metadata: Handler<'Metadata'> = (request, call, reply) => {
+  const { topology, settings, denied } = call.world
+  const { staleView } = call.broker
+  const brokers = staleView?.brokers ?? topology.endpoints()
+  const head = { brokers, clusterId: settings.clusterId, controllerId: brokers[0]?.nodeId ?? -1 }
+  if (injectedError(call) === CODE.REBOOTSTRAP_REQUIRED) return reply({ ...head, errorCode: CODE.REBOOTSTRAP_REQUIRED })
+  if (request.topics === null || (call.version === 0 && request.topics.length === 0)) {
+    const names = [...(staleView ?? topology).topics.keys()].filter((name) => !denied.topic.has(name))
+    return reply({ ...head, topics: names.map((name) => describeTopic(call, name, false)) })
+  }
+  if (call.version < 12 && request.topics.some(({ name }) => name === null)) return reply('close')
+  const mayCreate = request.allowAutoCreation && settings.autoCreateTopics
+  const topics = request.topics.map(({ id, name }) => {
+    const known = name || topology.topicsById.get(id)?.name || name
+    return known === null ? { id, errorCode: CODE.UNKNOWN_TOPIC_ID } : describeTopic(call, known, mayCreate)
+  })
+  return reply({ ...head, topics })
+}
+
+function describeTopic(call: Call, name: string, mayCreate: boolean): TopicAnswer {
+  const { topology, settings, denied } = call.world
+  const injected = injectedError(call, name)
+  if (injected !== CODE.NONE && call.fault.partition === undefined) return { name, errorCode: injected }
+  if (denied.topic.has(name)) return { name, errorCode: CODE.TOPIC_AUTHORIZATION_FAILED }
+  if (!isValidTopicName(name)) return { name, errorCode: CODE.INVALID_TOPIC_EXCEPTION }
+  const topic = topology.topics.get(name)
+  const view = call.broker.staleView ? call.broker.staleView.topics.get(name) : topic && topology.describe(topic)
+  if (view && injected === CODE.NONE) return view
+  if (view) {
+    const partitions = view.partitions.map((entry) => {
+      if (entry.partition !== call.fault.partition) return entry
+      return { ...entry, errorCode: injected, leader: injected === CODE.REPLICA_NOT_AVAILABLE ? entry.leader : -1 }
+    })
+    return { ...view, partitions }
+  }
+  if (topic || !mayCreate) return { name, errorCode: CODE.UNKNOWN_TOPIC_OR_PARTITION }
+  const objection = topology.objectionTo(name, {})
+  if (objection) return { name, errorCode: objection.errorCode }
+  // As in Kafka, the request that creates a topic does not yet see it.
+  topology.createTopic(name, {})
+  return { name, errorCode: settings.profile.release < 3 ? CODE.LEADER_NOT_AVAILABLE : CODE.UNKNOWN_TOPIC_OR_PARTITION }
+}
+
+export const FindCoordinator: Handler<'FindCoordinator'> = ({ key, keys, keyType }, call, reply) => {
+  const find = (wanted: string) => {
+    const coordinator = call.world.topology.coordinatorOf(wanted)
+    const kind = keyType === 0 ? 'group' : 'transactionalId'
+    const errorCode =
+      injectedError(call) ||
+      (coordinator ? judgeCoordinator({ ...call, broker: coordinator }, kind, wanted) : CODE.COORDINATOR_NOT_AVAILABLE)
+    const endpoint = coordinator && errorCode === CODE.NONE ? endpointOf(coordinator) : { nodeId: -1, port: -1 }
+    return { key: wanted, errorCode, ...endpoint }
+  }
+  reply(call.version < 4 ? find(key) : { coordinators: keys.map(find) })
+}

@@ -1,0 +1,65 @@
+import type { Group } from '../state/group.ts'
+import { CODE } from '../wire/error-codes.ts'
+import { type Call, findPartition, type Handler, injectedError, judgeCoordinator, mapPartitions } from './call.ts'
+
+/** The group, if this broker will speak for it, or else an error code. */
+function coordinated(call: Call, groupId: string): Group | number {
+  return injectedError(call) || judgeCoordinator(call, 'group', groupId) || call.world.group(groupId)
+}
+
+export const JoinGroup: Handler<'JoinGroup'> = (request, call, reply) => {
+  const group = coordinated(call, request.groupId)
+  if (typeof group === 'number') reply({ errorCode: group })
+  else group.membership.join(request, reply)
+}
+
+export const SyncGroup: Handler<'SyncGroup'> = (request, call, reply) => {
+  const group = coordinated(call, request.groupId)
+  if (typeof group === 'number') reply({ errorCode: group })
+  else group.membership.sync(request, reply)
+}
+
+export const Heartbeat: Handler<'Heartbeat'> = (request, call, reply) => {
+  const group = coordinated(call, request.groupId)
+  reply({ errorCode: typeof group === 'number' ? group : group.membership.heartbeat(request) })
+}
+
+export const LeaveGroup: Handler<'LeaveGroup'> = (request, call, reply) => {
+  const group = coordinated(call, request.groupId)
+  reply({ errorCode: typeof group === 'number' ? group : group.membership.leave(request.memberId) })
+}
+
+export const OffsetCommit: Handler<'OffsetCommit'> = (request, call, reply) => {
+  const group = coordinated(call, request.groupId)
+  const topics = mapPartitions(request.topics, (topic, { partition, offset, metadata }) => {
+    if (typeof group === 'number') return { partition, errorCode: group }
+    const found = group.membership.judgeCommit(request, false) || findPartition(call, topic, partition)
+    if (typeof found === 'number') return { partition, errorCode: found }
+    group.commit({ topic, partition, offset, metadata })
+    return { partition }
+  })
+  reply({ topics })
+}
+
+export const OffsetFetch: Handler<'OffsetFetch'> = (request, call, reply) => {
+  const group = coordinated(call, request.groupId)
+  if (typeof group === 'number') {
+    const topics = mapPartitions(request.topics ?? [], (_, partition) => ({ partition, errorCode: group }))
+    return reply({ errorCode: group, topics })
+  }
+  const topics = mapPartitions(request.topics ?? committedPartitions(group), (topic, partition) => {
+    if (request.requireStable && group.isPending(topic, partition)) {
+      return { partition, errorCode: CODE.UNSTABLE_OFFSET_COMMIT }
+    }
+    return { partition, metadata: '', ...group.offsetOf(topic, partition) }
+  })
+  return reply({ topics })
+}
+
+function committedPartitions(group: Group): { name: string; partitions: number[] }[] {
+  const offsets = group.offsets()
+  return [...new Set(offsets.map(({ topic }) => topic))].map((name) => ({
+    name,
+    partitions: offsets.filter(({ topic }) => topic === name).map(({ partition }) => partition),
+  }))
+}

@@ -1,0 +1,32 @@
+import type { ApiName } from '../wire/messages.ts'
+import { CreateTopics, DeleteTopics } from './admin.ts'
+import { type Handler, injectedError } from './call.ts'
+import { ApiVersions, FindCoordinator, Metadata } from './discovery.ts'
+import { Fetch, ListOffsets } from './fetch.ts'
+import { Heartbeat, JoinGroup, LeaveGroup, OffsetCommit, OffsetFetch, SyncGroup } from './groups.ts'
+import { Produce } from './produce.ts'
+import { AddOffsetsToTxn, AddPartitionsToTxn, EndTxn, InitProducerId, TxnOffsetCommit } from './transactions.ts'
+
+export const HANDLERS: { readonly [Api in ApiName]: Handler<Api> } = {
+  ApiVersions,
+  Metadata,
+  FindCoordinator,
+  Produce,
+  Fetch,
+  ListOffsets,
+  CreateTopics,
+  DeleteTopics,
+  InitProducerId,
+  AddPartitionsToTxn,
+  AddOffsetsToTxn,
+  TxnOffsetCommit,
+  EndTxn,
+  JoinGroup,
+  SyncGroup,
+  Heartbeat,
+  LeaveGroup,
+  OffsetCommit,
+  OffsetFetch,
+  SaslHandshake: ({ mechanism }, call, reply) => reply(call.sasl.handshake(mechanism, injectedError(call))),
+  SaslAuthenticate: ({ message }, call, reply) => call.sasl.authenticate(message, injectedError(call), reply),
+}
