@@ -1,0 +1,32 @@
+import { ADD_OFFSETS_TO_TXN } from '../../protocol/api/add-offsets-to-txn.ts'
+import { ADD_PARTITIONS_TO_TXN } from '../../protocol/api/add-partitions-to-txn.ts'
+import { API_VERSIONS } from '../../protocol/api/api-versions.ts'
+import { END_TXN } from '../../protocol/api/end-txn.ts'
+import { FIND_COORDINATOR } from '../../protocol/api/find-coordinator.ts'
+import { INIT_PRODUCER_ID } from '../../protocol/api/init-producer-id.ts'
+import { METADATA } from '../../protocol/api/metadata.ts'
+import { PRODUCE } from '../../protocol/api/produce.ts'
+import { SASL_AUTHENTICATE } from '../../protocol/api/sasl-authenticate.ts'
+import { SASL_HANDSHAKE } from '../../protocol/api/sasl-handshake.ts'
+import { TXN_OFFSET_COMMIT } from '../../protocol/api/txn-offset-commit.ts'
+import type { VersionRange } from '../../protocol/versions.ts'
+
+/** Every API that the client speaks, by name. */
+export const APIS = {
+  AddOffsetsToTxn: ADD_OFFSETS_TO_TXN,
+  AddPartitionsToTxn: ADD_PARTITIONS_TO_TXN,
+  ApiVersions: API_VERSIONS,
+  EndTxn: END_TXN,
+  FindCoordinator: FIND_COORDINATOR,
+  InitProducerId: INIT_PRODUCER_ID,
+  Metadata: METADATA,
+  Produce: PRODUCE,
+  SaslAuthenticate: SASL_AUTHENTICATE,
+  SaslHandshake: SASL_HANDSHAKE,
+  TxnOffsetCommit: TXN_OFFSET_COMMIT,
+}
+
+/** Each version in a range, lowest first. */
+export function versionsOf({ minVersion, maxVersion }: VersionRange): number[] {
+  return Array.from({ length: maxVersion - minVersion + 1 }, (_, index) => minVersion + index)
+}
