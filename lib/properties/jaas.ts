@@ -1,4 +1,4 @@
-import { badProperty } from './sheet.ts'
+import { badProperty, unquoted } from './sheet.ts'
 import type { Property } from './syntax.ts'
 
 /** The one login module of a `sasl.jaas.config`. */
@@ -16,7 +16,7 @@ const CONTROL_ESCAPES: Record<string, string> = { a: '\x07', b: '\b', f: '\f', n
 
 /** Reads `module flag name="value" …;`. No error quotes the text, which holds a password. */
 export function parseJaas(property: Property): LoginModule {
-  const text = property.value
+  const text = unquoted(property)
   let at = 0
   function next(pattern: RegExp): RegExpExecArray | null {
     GAP.lastIndex = at

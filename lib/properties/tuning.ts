@@ -16,7 +16,8 @@ const AMOUNTS = {
   transactionTimeoutMs: ['transaction.timeout.ms'],
 } as const
 
-const MAX_IN_FLIGHT = 5
+/** librdkafka's files often have a million, meaning no limit. */
+const MAX_IN_FLIGHT = 1000
 
 const PARTITIONERS = {
   consistent: 'crc32',

@@ -1,3 +1,4 @@
+import { kindOf as kindOfType } from '../config/check.ts'
 import { invalidConfig } from '../errors.ts'
 import { nearestName } from '../nearest-name.ts'
 import type { Provider } from './mechanism.ts'
@@ -12,10 +13,7 @@ export function isFields(value: unknown): value is Fields {
 }
 
 export function kindOf(value: unknown): string {
-  if (value === undefined || value === null) return String(value)
-  if (value === '') return 'an empty string'
-  if (Array.isArray(value)) return 'an array'
-  return typeof value === 'object' ? 'an object' : `a ${typeof value}`
+  return value === '' ? 'an empty string' : kindOfType(value)
 }
 
 export function requireFields(path: string, value: unknown): Fields {

@@ -137,7 +137,7 @@ test('tuning properties of both clients become options, in the right units', () 
 
 test('a setting with no counterpart is named with its reason, and the last of two wins', () => {
   const options = optionsFromProperties(
-    'acks=1\nretries=3\nbatch.size=0\nmax.in.flight=1000\npartitioner.class=a.Mine\nclient.id=\nacks=0',
+    'acks=1\nretries=3\nbatch.size=0\nmax.in.flight=1000000\npartitioner.class=a.Mine\nclient.id=\nacks=0',
   )
   assert.equal({ ...options }, { acks: 0 })
   const reasons = options.unused.map(({ name, reason }) => `${name}: ${reason}`).join('\n')

@@ -49,6 +49,10 @@ test('JAAS options may be quoted either way or bare, with comments, and without 
   assert.equal(options, { one: "x;'y", two: '//"', three: 'bare', four: '"\\A' })
 })
 
+test('a JAAS line may be in quotes as a whole', () => {
+  assert.equal(jaas(`"M required password='a';"`), { password: 'a' })
+})
+
 test('a JAAS line that cannot be read says why, without quoting it', () => {
   const faults: [string, RegExp][] = [
     ['password="hunter2";', /login module/],
