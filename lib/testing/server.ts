@@ -126,6 +126,8 @@ export class Cluster extends ClusterCore {
   close(): Promise<void> {
     this.#closed ??= this.#starts.then(async () => {
       this.#environment.dispose()
+      // An orderly close first: clients that are still shutting down would log a reset.
+      for (const { sockets } of this.#listeners.values()) for (const socket of sockets) socket.destroy()
       await Promise.all(this.world.topology.brokers.map(({ id }) => this.stopBroker(id, { elect: false })))
     })
     return this.#closed

@@ -1,6 +1,6 @@
-import crc32c from 'crc-32/crc32c.js'
 import { ByteReader, MalformedBytes } from './bytes.ts'
 import { CODECS, type Codec, decompress } from './decompress.ts'
+import { loadChecksum } from './readers.cjs'
 
 /** Where each field of a RecordBatch v2 starts. */
 export const AT = {
@@ -68,7 +68,10 @@ export function readBatch(bytes: Buffer): Batch {
   }
 }
 
+let crc32c: ReturnType<typeof loadChecksum> | undefined
+
 export function checksumOf(bytes: Buffer): number {
+  crc32c ??= loadChecksum()
   return crc32c.buf(bytes.subarray(AT.attributes)) >>> 0
 }
 

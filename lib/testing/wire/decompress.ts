@@ -1,8 +1,6 @@
 import zlib from 'node:zlib'
-import lz4 from 'lz4js'
-import xxh32 from 'lz4js/xxh32.js'
-import snappy from 'snappyjs'
 import { ByteReader, MalformedBytes } from './bytes.ts'
+import { loadLz4, loadSnappy, loadXxh32 } from './readers.cjs'
 
 /** Indexed by the low three bits of a batch's attributes. */
 export const CODECS = ['none', 'gzip', 'snappy', 'lz4', 'zstd'] as const
@@ -46,7 +44,7 @@ function readSnappy(payload: Buffer): Buffer {
   let room = MAX_DECODED_BYTES
   while (from.remaining > 0) {
     const block = from.take(framed ? payload.readInt32BE(from.skip(4)) : from.remaining)
-    const decoded: Uint8Array = snappy.uncompress(block, room)
+    const decoded: Uint8Array = loadSnappy().uncompress(block, room)
     room -= decoded.length
     blocks.push(decoded)
   }
@@ -55,6 +53,7 @@ function readSnappy(payload: Buffer): Buffer {
 
 function readLz4Frame(payload: Buffer): Buffer {
   const from = new ByteReader(payload)
+  const xxh32 = loadXxh32()
   const uint32 = (): number => payload.readUInt32LE(from.skip(4))
   expect(uint32() === LZ4_MAGIC, 'no LZ4 frame magic')
   const [flags, descriptor] = from.take(2)
@@ -77,7 +76,7 @@ function readLz4Frame(payload: Buffer): Buffer {
     expect(Math.max(size, stored.length) <= maxBlockBytes, 'an LZ4 block above the size that its frame declares')
     expect(total <= MAX_DECODED_BYTES, `an LZ4 frame of over ${MAX_DECODED_BYTES} bytes`)
     const block = isRaw ? stored : Buffer.allocUnsafe(size)
-    if (!isRaw) lz4.decompressBlock(stored, block, 0, stored.length, 0)
+    if (!isRaw) loadLz4().decompressBlock(stored, block, 0, stored.length, 0)
     blocks.push(block)
   }
   if (flags & 0x04) from.skip(4)
