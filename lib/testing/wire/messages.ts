@@ -3,7 +3,7 @@ import { ByteWriter } from './bytes.ts'
 import * as coordinatorMessages from './coordinator-messages.ts'
 import { type Dialect, type Draft, int32, type Message, type ValueOf } from './schema.ts'
 
-type Messages = typeof brokerMessages & typeof coordinatorMessages
+export type Messages = typeof brokerMessages & typeof coordinatorMessages
 
 /** The name of a Kafka API that the cluster serves. */
 export type ApiName = keyof Messages
