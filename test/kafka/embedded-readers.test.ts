@@ -1,7 +1,7 @@
 import kafkajs from 'kafkajs'
 import * as assert from 'uvu/assert'
 import { type Cluster, type ProfileName, startCluster } from '../../lib/testing/index.ts'
-import { needs, readWithJava, readWithKcat } from '../support/kafka/index.ts'
+import { makeCertificates, needs, readWithJava, readWithKcat, scratchFolder } from '../support/kafka/index.ts'
 
 const COMMITTED = ['0/0 plain', '0/3 commit', '1/0 plain', '1/3 commit']
 
@@ -59,3 +59,27 @@ for (const profile of ['1.0', '2.8', '3.9', '4.3'] as const) {
   })
 }
 withKcat.run()
+
+const withOpenssl = needs('openssl')
+withOpenssl('over TLS the cluster sees the name that was asked for and the client certificate', async () => {
+  const folder = scratchFolder()
+  const { ca, cert, key, brokerCert, brokerKey } = await makeCertificates(folder.path).finally(() => folder.remove())
+  const cluster = await startCluster({ tls: { ca, cert: brokerCert, key: brokerKey, requestCert: true } })
+  const ssl = { ca, cert, key, servername: 'localhost' }
+  const admin = new kafkajs.Kafka({
+    brokers: cluster.brokers,
+    ssl,
+    logLevel: kafkajs.logLevel.NOTHING,
+    connectionTimeout: 20_000,
+  }).admin()
+  try {
+    await admin.connect()
+
+    const [{ servername, clientCertificateName }] = cluster.connections()
+    assert.equal([servername, clientCertificateName], ['localhost', 'client'])
+  } finally {
+    await admin.disconnect()
+    await cluster.close()
+  }
+})
+withOpenssl.run()

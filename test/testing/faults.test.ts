@@ -1,6 +1,8 @@
 import fc from 'fast-check'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
+import { PRODUCE } from '../../protocol/api/produce.ts'
+import { decodeResponse } from '../../protocol/frame.ts'
 import { batchOf, connect, decodeReply, nameOf, numbered, produceBody, RawClient, requestFrame } from './raw-client.ts'
 
 const produce = (client: RawClient, value: string) => client.send('Produce', 5, produceBody(batchOf([value])))
@@ -247,6 +249,39 @@ test('a damaged request never throws, and leaves a log that can be read', () => 
     assert.ok(cluster.records('orders').length <= stored)
   })
   fc.assert(property, { seed: 1, numRuns: 1000 })
+})
+
+test('a former leader names the new one and its address', () => {
+  const { client, cluster } = connect({ brokers: 2 })
+  cluster.moveLeader('orders', 0, 2)
+  cluster.advertise(2, { host: 'outside' })
+  client.send('Produce', 10, produceBody(numbered(0)))
+
+  const { topics, nodeEndpoints } = decodeResponse(PRODUCE, 10, client.replies[0].subarray(4))
+
+  assert.equal(topics[0].partitions[0].currentLeader, { leaderId: 2, leaderEpoch: 1 })
+  assert.equal(
+    nodeEndpoints.map(({ host, port }) => `${host}:${port}`),
+    ['outside:9092'],
+  )
+})
+
+test('a reply can be edited as fields or as bytes', () => {
+  const { client, cluster } = connect()
+  cluster.onNext('Metadata', { editReply: (body) => Object.assign(body, { brokers: [] }) })
+  cluster.onNext('Metadata', { editBytes: () => Buffer.from('HTTP') })
+
+  assert.equal(client.ask('Metadata', 1, {}).brokers, [])
+  client.send('Metadata', 1, {})
+  assert.is(`${client.replies}`, 'HTTP')
+})
+
+test('a topic name too long to repeat closes the connection', () => {
+  const { client } = connect()
+
+  client.connection.receive(requestFrame('Metadata', 1, { topics: [{ name: 'x'.repeat(20_000) }] }).fill(0xff, 100))
+
+  assert.is(client.state, 'closed')
 })
 
 test.run()

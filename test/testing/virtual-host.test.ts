@@ -1,7 +1,8 @@
+import { gunzipSync } from 'node:zlib'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { virtualWorld, type WorldOptions } from '../support/virtual-world.ts'
-import { numbered, produceBody, requestFrame } from './raw-client.ts'
+import { numbered, produceBody, RawClient, requestFrame } from './raw-client.ts'
 
 const frameOf = (sequence: number) => requestFrame('Produce', 5, produceBody(numbered(sequence)))
 
@@ -145,6 +146,32 @@ test('runUntil says when nothing is left to happen, or time is up', async () => 
 
   assert.match(await failureOf(runUntil(new Promise(() => {}))), 'nothing is left to happen')
   assert.match(await failureOf(runUntil(sleep(200), 100)), '100 ms of virtual time have passed')
+})
+
+test('a SCRAM login takes no virtual time, though it waits for a real thread', async () => {
+  const { cluster, clock, newHost, runUntil, sleep } = virtualWorld({ sasl: { users: { 'a,b=c': 'p=,é' } } })
+  const { login } = newHost({ sasl: { mechanism: 'scram-sha-512', username: 'a,b=c', password: 'p=,é' } })
+  const client = new RawClient(cluster)
+  client.ask('SaslHandshake', 1, { mechanism: login?.mechanism })
+  const exchange = (message: Uint8Array, reply: (result: Buffer) => void) =>
+    reply(client.ask('SaslAuthenticate', 2, { message: Buffer.from(message) }).message)
+  sleep(1)
+
+  const fault = await runUntil(new Promise((done) => login?.start({ host: 'broker-1', port: 9092 }, exchange, done)))
+
+  assert.equal([fault, clock.nowMs(), cluster.connections()[0].principal], [null, 0, 'a,b=c'])
+})
+
+test('offloaded compression finishes later', async () => {
+  const { newHost, advance } = virtualWorld()
+  const job = { codec: 'gzip', level: undefined, bytes: Buffer.alloc(500, 'a') } as const
+  const results: Buffer[] = []
+  newHost({}, { offloadChance: 1 }).offloadCompression(job, (compressed) => results.push(gunzipSync(compressed ?? '')))
+  assert.equal(results, [])
+
+  await advance(4)
+
+  assert.equal(results, [job.bytes])
 })
 
 test.run()

@@ -8,6 +8,7 @@ import type { Mechanisms, SaslConversation, SaslLogin, SaslStep } from './mechan
 const MIN_REAUTHENTICATION_GAP_MS = 1000
 /** `sasl.server.max.receive.size`. */
 const MAX_LOGIN_FRAME_BYTES = 524_288
+const MAX_MESSAGE_CHARS = 1000
 
 type Answer = ResponseBody<'SaslAuthenticate'>
 
@@ -84,7 +85,7 @@ export class SaslSession {
 
   #fail(errorMessage: string, errorCode: number = CODE.SASL_AUTHENTICATION_FAILED): Answer {
     this.hasFailed = true
-    return { errorCode, errorMessage }
+    return { errorCode, errorMessage: errorMessage.slice(0, MAX_MESSAGE_CHARS) }
   }
 
   #answer(step: SaslStep): Answer {

@@ -115,8 +115,10 @@ export const nullableString: Field<string | null> = prefixed<string>(
   int16,
   (value) => Buffer.byteLength(value),
   (from, length) => {
-    if (length > 0x7fff) throw new MalformedBytes(`a string of ${length} bytes`)
-    return from.bytes.toString('utf8', from.skip(length), from.position)
+    const text = from.bytes.toString('utf8', from.skip(length), from.position)
+    // Measured as decoded: replacement characters make invalid UTF-8 grow, and a response may have to repeat it.
+    if (Buffer.byteLength(text) > 0x7fff) throw new MalformedBytes('a string of over 32,767 bytes')
+    return text
   },
   (to, value) => to.append(Buffer.from(value)),
 )
