@@ -62,9 +62,10 @@ export class Client {
     maxVersion?: number,
   ): Promise<Response> {
     return this.retry(api.name, async () => {
-      const seed = await this.connection()
-      const findVersion = seed.version(FIND_COORDINATOR, FIND_COORDINATOR.maxVersion, 1)
-      const found = await this.retry('FindCoordinator', () => seed.call(FIND_COORDINATOR, key, findVersion))
+      const found = await this.retry('FindCoordinator', async () => {
+        const seed = await this.connection()
+        return seed.call(FIND_COORDINATOR, key, seed.version(FIND_COORDINATOR, FIND_COORDINATOR.maxVersion, 1))
+      })
       if (found.errorCode !== NONE) throw new Error(`FindCoordinator failed with ${errorName(found.errorCode)}`)
       const coordinator = await this.connection(found)
       return coordinator.call(api, request, coordinator.version(api, maxVersion))

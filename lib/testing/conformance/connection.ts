@@ -44,6 +44,8 @@ export class Connection {
   readonly #name: string
   readonly #waiters: Waiter[] = []
   #nextId = 1
+  /** The last request that must get no response. */
+  #unansweredId: number | null = null
   #fault: Error | null = null
   #usableUntilMs = Number.POSITIVE_INFINITY
 
@@ -52,7 +54,10 @@ export class Connection {
     this.#name = `${host}:${port}`
     const frames = new FrameReader({
       maxFrameBytes: MAX_RESPONSE_BYTES,
-      expects: (id) => id === this.#waiters[0]?.id,
+      expects: (id) => {
+        if (id === this.#unansweredId) throw new Error('it answered the request with acks=0 instead')
+        return id === this.#waiters[0]?.id
+      },
       onFrame: (frame) => this.#waiters.shift()?.resolve(Buffer.from(frame)),
     })
     socket.setNoDelay(true)
@@ -104,11 +109,9 @@ export class Connection {
     )
   }
 
-  /** Writes a request that has no response, and gives its correlation id. */
-  send<Request>(api: Api<Request, Throttled>, request: Request, version: number): number {
-    const id = this.#nextId++
-    this.#socket.write(Buffer.concat(encodeRequest(api, version, id, CLIENT_ID, request)))
-    return id
+  /** Writes a request that has no response. */
+  send<Request>(api: Api<Request, Throttled>, request: Request, version: number): void {
+    this.#unansweredId = this.#write(api, request, version)
   }
 
   /** Writes a request at once, so calls can be pipelined, and gives its response. */
@@ -119,9 +122,15 @@ export class Connection {
   ): Promise<Response> {
     const what = `${api.name} v${version}`
     if (this.#socket.destroyed) throw this.#noAnswer(what)
-    const id = this.send(api, request, version)
+    const id = this.#write(api, request, version)
     const frame = await new Promise<Buffer>((resolve, reject) => this.#waiters.push({ id, what, resolve, reject }))
     return decodeResponse(api, version, frame)
+  }
+
+  #write<Request>(api: Api<Request, Throttled>, request: Request, version: number): number {
+    const id = this.#nextId++
+    this.#socket.write(Buffer.concat(encodeRequest(api, version, id, CLIENT_ID, request)))
+    return id
   }
 
   #noAnswer(what: string): Error {

@@ -1,5 +1,6 @@
 import { errorName, NONE } from '../../../protocol/error-codes.ts'
-import { AT, type Batch, checksumOf, hasBatchHeader, readBatch, recordsOf } from '../wire/batch.ts'
+import { messageOf } from '../../errors.ts'
+import { AT, type Batch, type BatchRecord, checksumOf, hasBatchHeader, readBatch, recordsOf } from '../wire/batch.ts'
 import { FETCH, type Fetched } from './apis.ts'
 import type { PlainRecord } from './batch.ts'
 import type { Client } from './client.ts'
@@ -28,7 +29,7 @@ export async function readLog(client: Client, partition: Partition, { committedO
       const baseOffset = Number(batch.bytes.readBigInt64BE(AT.baseOffset))
       offset = Math.max(offset, baseOffset + batch.bytes.readInt32BE(AT.lastOffsetDelta) + 1)
       if (isAborted(batch, baseOffset) || batch.control) continue
-      for (const { offsetDelta, key, value, headers, timestamp } of recordsOf(batch)) {
+      for (const { offsetDelta, key, value, headers, timestamp } of decode(batch)) {
         records.push({
           offset: baseOffset + offsetDelta,
           key: text(key),
@@ -57,6 +58,14 @@ function* wholeBatches(bytes: Buffer): Generator<Batch> {
     if (checksumOf(batch) !== batch.readUInt32BE(AT.crc)) throw new Error('Fetch gave a batch with a wrong CRC')
     yield readBatch(batch)
     rest = rest.subarray(size)
+  }
+}
+
+function decode(batch: Batch): BatchRecord[] {
+  try {
+    return recordsOf(batch)
+  } catch (error) {
+    throw new Error(`Fetch gave a batch that cannot be read: ${messageOf(error)}`)
   }
 }
 

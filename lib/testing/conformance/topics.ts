@@ -51,8 +51,8 @@ export async function createTopic(
   }
   // A leader can be named before it has opened its log. Waiting here lets checks take every error at face value.
   for (const partition of partitions) {
-    const leader = await client.connection(partition.leader)
-    await client.retry('Fetch', () => leader.call(FETCH, { ...partition, offset: 0, committedOnly: false }))
+    const request = { ...partition, offset: 0, committedOnly: false }
+    await client.retry('Fetch', async () => (await client.connection(partition.leader)).call(FETCH, request))
   }
   return partitions.slice(0, wanted.partitions)
 }

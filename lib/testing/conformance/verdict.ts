@@ -30,12 +30,11 @@ export class Findings {
   /** Notes whether `actual` is deeply equal to any of `allowed`. */
   compare(subject: string, actual: unknown, ...allowed: unknown[]): void {
     const status = allowed.some((value) => isDeepStrictEqual(value, actual)) ? 'pass' : 'fail'
-    if (status === 'fail' && allowed.length === 1) {
-      const index = firstDifferenceOfLongLists(allowed[0], actual)
-      if (index >= 0) {
-        this.compare(`${subject}[${index}]`, (actual as unknown[])[index], (allowed[0] as unknown[])[index])
-        return
-      }
+    const tooLong = [actual, ...allowed].some((value) => show(value).length > MAX_SHOWN_CHARS)
+    const part = status === 'fail' && allowed.length === 1 && tooLong ? firstDifference(actual, allowed[0]) : null
+    if (part) {
+      this.compare(subject + part.path, part.actual, part.expected)
+      return
     }
     const expected = `${subject} ${allowed.map(show).join(' or ')}`
     this.#all.push({ status, expected, actual: `${subject} ${show(actual)}` })
@@ -60,11 +59,24 @@ export class Findings {
   }
 }
 
-/** A list too long to show whole is reported by the first element that differs. */
-function firstDifferenceOfLongLists(expected: unknown, actual: unknown): number {
-  if (!Array.isArray(expected) || !Array.isArray(actual) || show(expected).length <= MAX_SHOWN_CHARS) return -1
-  const longer = expected.length > actual.length ? expected : actual
-  return longer.findIndex((_, index) => !isDeepStrictEqual(expected[index], actual[index]))
+/** Values too long to show whole could look alike, so they are reported by the first part that differs. */
+function firstDifference(
+  actual: unknown,
+  expected: unknown,
+): { path: string; actual: unknown; expected: unknown } | null {
+  if (typeof actual === 'string' && typeof expected === 'string') {
+    let at = 0
+    while (actual[at] === expected[at]) at++
+    return at > 0 ? { path: ` from byte ${at}`, actual: actual.slice(at), expected: expected.slice(at) } : null
+  }
+  if (!isContainer(actual) || !isContainer(expected)) return null
+  const key = Object.keys({ ...expected, ...actual }).find((name) => !isDeepStrictEqual(actual[name], expected[name]))
+  if (key === undefined) return null
+  return { path: Array.isArray(expected) ? `[${key}]` : `.${key}`, actual: actual[key], expected: expected[key] }
+}
+
+function isContainer(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null
 }
 
 function show(value: unknown): string {

@@ -32,6 +32,9 @@ export function brokerProperties(placement: Placement, quorum: Quorum, brokerCou
     'transaction.state.log.num.partitions': 1,
     'transaction.abort.timed.out.transaction.cleanup.interval.ms': 500,
     'group.initial.rebalance.delay.ms': 0,
+    // A new topic's first write waits for its followers, whose first fetch often comes too early and is refused.
+    'replica.fetch.backoff.ms': 100,
+    'replica.fetch.wait.max.ms': 100,
     'auto.leader.rebalance.enable': false,
     'log.cleaner.dedupe.buffer.size': 2097152,
     // Tests write old timestamps on purpose, and retention would delete those records under them.

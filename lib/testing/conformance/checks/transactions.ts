@@ -8,7 +8,8 @@ import { type Check, check, type Trial } from '../trial.ts'
 /** The second is what the first was called before Kafka 2.7. */
 const FENCED = ['PRODUCER_FENCED', 'INVALID_PRODUCER_EPOCH']
 const FIRST_EPOCH_BUMP_VERSION = 3
-const SHORT_TIMEOUT_MS = 2000
+const SHORT_TIMEOUT_MS = 1000
+const LONGER_TIMEOUT_MS = 8000
 
 /** Waits until the partition has no open transaction, then expects these values under `read_committed`. */
 async function expectCommitted(trial: Trial, partition: Partition, values: string[]): Promise<void> {
@@ -126,9 +127,14 @@ function commonChecks(protocol: Protocol): Check[] {
     ),
 
     check(`${group}.timeout`, 'A transaction that outlasts its timeout is aborted', async (trial) => {
-      const producer = await new Transactor(trial, protocol).start(SHORT_TIMEOUT_MS)
       const partition = await trial.partition()
-      await producer.write(partition, 'a')
+      const open = async (timeoutMs: number): Promise<Transactor> => {
+        const opener = await new Transactor(trial, protocol).start(timeoutMs)
+        await opener.write(partition, 'a')
+        return opener
+      }
+      // On a slow cluster the short timeout can pass before the write arrives, which is no fault of the broker's.
+      const producer = await open(SHORT_TIMEOUT_MS).catch(() => open(LONGER_TIMEOUT_MS))
       await expectCommitted(trial, partition, [])
       trial.expect('late commit', await producer.end('commit'), ...FENCED, 'INVALID_TXN_STATE')
     }),
