@@ -1,3 +1,14 @@
+export {
+  type CheckResult,
+  type ConformanceOptions,
+  type ConformanceReport,
+  formatReport,
+  formatResult,
+  formatSummary,
+  listChecks,
+  runConformance,
+  toJUnitXml,
+} from './conformance/index.ts'
 export type { Fault, FaultDetail, FaultFilter, NextFault, PlannedFault, RequestHook } from './faults.ts'
 export type { ReadOptions, StoredBatch, StoredRecord } from './inspector.ts'
 export type { Rule, TopicOptions } from './options.ts'

@@ -284,4 +284,24 @@ test('a topic name too long to repeat closes the connection', () => {
   assert.is(client.state, 'closed')
 })
 
+test('a topic created while a broker is stopped is led by a live one', () => {
+  const { cluster } = connect({ brokers: 2 })
+  cluster.stopBroker(1)
+
+  cluster.createTopic('new', { replicationFactor: 1 })
+
+  assert.is(cluster.leaderOf('new', 0), 2)
+})
+
+test('a topic config is unknown to the releases before it', () => {
+  const configs = [{ name: 'message.timestamp.after.max.ms', value: '1000' }]
+  const topics = [{ name: 'new', partitions: 1, replicationFactor: 1, configs }]
+
+  const errors = (['2.8', '3.9'] as const).map((profile) =>
+    nameOf(connect({ profile }).client.ask('CreateTopics', 4, { topics }).topics[0].errorCode),
+  )
+
+  assert.equal(errors, ['INVALID_CONFIG', 'NONE'])
+})
+
 test.run()

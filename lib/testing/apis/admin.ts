@@ -20,6 +20,9 @@ const CONFIGS = new Map<string, (value: string) => TopicOptions>([
   ['retention.bytes', (value) => (value === '-1' ? {} : { retentionBytes: Number(value) })],
 ])
 
+/** These came with Kafka 3.6. */
+const ONE_SIDED_TIMESTAMP_LIMIT = /^message\.timestamp\.(before|after)\.max\.ms$/
+
 type Asked = RequestBody<'CreateTopics'>['topics'][number]
 type Created = NonNullable<ResponseBody<'CreateTopics'>['topics']>[number]
 
@@ -37,6 +40,9 @@ function create({ world }: Call, asked: Asked, validateOnly: boolean): Created {
   const objection = world.topology.objectionTo(asked.name, options)
   if (objection) return objection
   for (const { name, value } of asked.configs) {
+    if (ONE_SIDED_TIMESTAMP_LIMIT.test(name) && world.settings.profile.release < 3.6) {
+      return { errorCode: CODE.INVALID_CONFIG, errorMessage: `Unknown topic config name: ${name}` }
+    }
     const config = value === null ? {} : (CONFIGS.get(name)?.(value) ?? {})
     try {
       checkTopicOptions(config, name)
