@@ -90,7 +90,7 @@ export class ProducerError extends Error {
   toJSON(): Record<string, unknown> {
     const cause =
       this.cause instanceof Error && !(this.cause instanceof ProducerError) ? this.cause.message : this.cause
-    return { ...this, name: this.name, message: this.message, cause }
+    return { name: this.name, message: this.message, ...(this as object), cause }
   }
 }
 

@@ -1,0 +1,86 @@
+import { type Channel, channel } from 'node:diagnostics_channel'
+import type { EventEmitter } from 'node:events'
+import { messageOf } from './errors.ts'
+import type { ProducerEvents } from './events.ts'
+import type { Host } from './host.ts'
+import type { Logger } from './options.ts'
+import type { Watcher } from './runtime.ts'
+
+/** A logger may itself write to this producer, so a flood of failures must not feed on its own lines. */
+const MAX_LINES_PER_SECOND = 20
+
+/** Takes the engine's news to the producer's listeners, its diagnostics channels and its logger. */
+export class Announcer implements Watcher {
+  /** Runs user code once the engine is in a state that it may see. */
+  later: (task: () => void) => void = (task) => task()
+  readonly #emitter: EventEmitter
+  readonly #logger: Logger | null
+  readonly #host: Host
+  readonly #channels: Record<keyof ProducerEvents, Channel> = {
+    online: channel('millrace:online'),
+    offline: channel('millrace:offline'),
+    connect: channel('millrace:connect'),
+    disconnect: channel('millrace:disconnect'),
+    request: channel('millrace:request'),
+    batch: channel('millrace:batch'),
+    retry: channel('millrace:retry'),
+    throttle: channel('millrace:throttle'),
+  }
+  readonly #allowances = new Map<keyof Logger, { sinceMs: number; lines: number }>()
+  #warned = false
+
+  constructor(emitter: EventEmitter, logger: Logger | null, host: Host) {
+    this.#emitter = emitter
+    this.#logger = logger
+    this.#host = host
+  }
+
+  wants(name: keyof ProducerEvents): boolean {
+    return this.#channels[name].hasSubscribers || this.#emitter.listenerCount(name) > 0
+  }
+
+  emit<Name extends keyof ProducerEvents>(name: Name, event: ProducerEvents[Name][0]): void {
+    if (!this.wants(name)) return
+    this.later(() => {
+      if (this.#channels[name].hasSubscribers) this.#channels[name].publish({ ...event, producer: this.#emitter })
+      this.guard(`A listener for the ${name} event`, () => this.#emitter.emit(name, event))
+    })
+  }
+
+  log(level: keyof Logger, message: string): void {
+    const logger = this.#logger
+    if (logger === null) return
+    const nowMs = this.#host.nowMs()
+    let allowance = this.#allowances.get(level)
+    let skipped = 0
+    if (allowance === undefined || nowMs - allowance.sinceMs >= 1000) {
+      skipped = (allowance?.lines ?? 0) - MAX_LINES_PER_SECOND
+      allowance = { sinceMs: nowMs, lines: 0 }
+      this.#allowances.set(level, allowance)
+    }
+    if (++allowance.lines > MAX_LINES_PER_SECOND) return
+    const line = `millrace: ${message}${skipped > 0 ? ` (${skipped} earlier lines were left out.)` : ''}`
+    this.later(() => {
+      try {
+        logger[level](line)
+      } catch (thrown) {
+        this.#warnOnce(`The logger threw: ${messageOf(thrown)}`)
+      }
+    })
+  }
+
+  guard(what: string, task: () => void): void {
+    try {
+      task()
+    } catch (thrown) {
+      const message = `${what} threw: ${messageOf(thrown)}`
+      if (this.#logger === null) this.#warnOnce(message)
+      else this.log('error', message)
+    }
+  }
+
+  #warnOnce(message: string): void {
+    if (!this.#warned) process.emitWarning(message, 'MillraceWarning')
+    this.#warned = true
+  }
+}

@@ -1,0 +1,70 @@
+import { ProducerError } from '../errors.ts'
+import type { PartitionQueue, Topic } from './topic.ts'
+
+/** What the heap holds beside the encoded bytes, measured on V8 and rounded up. */
+export const BATCH_OVERHEAD_BYTES = 640
+export const WAITER_BYTES = 320
+export const RUN_BYTES = 16
+export const CONTEXT_BYTES = 8
+export const REPORT_BYTES = 256
+
+/**
+ * The hard limit on memory held for records. Its last eighth is a reserve for high-priority topics and for partitions
+ * that hold under one batch, and one topic may take half of that, so that a stuck topic cannot shut the others out.
+ */
+export class Budget {
+  heldBytes = 0
+  readonly #maxBytes: number
+  /** What anyone may use. */
+  readonly commonBytes: number
+
+  constructor(maxBytes: number) {
+    this.#maxBytes = maxBytes
+    this.commonBytes = Math.floor((maxBytes / 8) * 7)
+  }
+
+  /** Whether a writer to this topic should wait. */
+  isCongested(topic: Topic): boolean {
+    return (
+      topic.pendingBytes > topic.settings.highWaterMarkBytes ||
+      topic.lateQueues > 0 ||
+      (this.heldBytes * 2 > this.#maxBytes && topic.heldBytes > topic.batchLimitBytes)
+    )
+  }
+
+  allows(queue: PartitionQueue, bytes: number): boolean {
+    const total = this.heldBytes + bytes
+    if (total <= this.commonBytes) return true
+    const { topic } = queue
+    const entitled = topic.settings.highPriority || queue.heldBytes < topic.batchLimitBytes
+    return entitled && total <= this.#maxBytes && topic.reservedBytes + bytes <= this.#maxBytes / 16
+  }
+
+  /** Throws `BUFFER_FULL` unless the queue may hold `bytes` more. */
+  require(queue: PartitionQueue, bytes: number): void {
+    if (this.allows(queue, bytes)) return
+    const { name, heldBytes } = queue.topic
+    throw new ProducerError(
+      'BUFFER_FULL',
+      `The producer holds ${this.heldBytes} bytes, ${heldBytes} of them for topic ${name}, and maxBufferBytes is ` +
+        `${this.#maxBytes}. Wait for drained() when write() returns false, keep fewer sends pending, or raise the limit.`,
+      { retriable: true, outcome: 'not-written', topic: name },
+    )
+  }
+
+  charge(queue: PartitionQueue, bytes: number): void {
+    this.heldBytes += bytes
+    queue.heldBytes += bytes
+    queue.topic.heldBytes += bytes
+    if (this.heldBytes > this.commonBytes)
+      queue.topic.reservedBytes += Math.min(bytes, this.heldBytes - this.commonBytes)
+  }
+
+  refund(queue: PartitionQueue, bytes: number): void {
+    const { topic } = queue
+    this.heldBytes -= bytes
+    queue.heldBytes -= bytes
+    topic.heldBytes -= bytes
+    topic.reservedBytes = Math.max(0, topic.reservedBytes - bytes)
+  }
+}

@@ -1,0 +1,120 @@
+import type { TopicMetadata } from '../../protocol/api/metadata.ts'
+import {
+  INVALID_TOPIC_EXCEPTION,
+  NONE,
+  TOPIC_AUTHORIZATION_FAILED,
+  UNKNOWN_TOPIC_OR_PARTITION,
+} from '../../protocol/error-codes.ts'
+import { ProducerError } from '../errors.ts'
+import type { PartitionInfo } from '../records.ts'
+import type { Runtime } from '../runtime.ts'
+import { refusal } from './peer.ts'
+
+const MAX_STALE_STREAK = 6
+
+/** What the cluster last said of one topic. It is a hint, and any failure has it asked for again. */
+export class TopicView {
+  readonly name: string
+  id: string | null = null
+  /** Rises when the topic turns out to be a new one under the old name. */
+  incarnation = 0
+  /** Empty until known. The count is kept while the topic is missing, so that keys stay where they were. */
+  partitions: readonly PartitionInfo[] = []
+  /** By partition; -1 if unknown. Comparable only within one topic id. */
+  leaderEpochs: number[] = []
+  hasLeaderless = false
+  /** What was wrong in the last reply. */
+  fault: ProducerError | null = null
+  /** Whether that is reason to fail the topic's records now. */
+  faultIsFinal = false
+  /** Since when the cluster has been saying that there is no such topic. */
+  missingSinceMs: number | null = null
+  /** When the last reply was asked for: it knows nothing later. */
+  askedAtMs = Number.NEGATIVE_INFINITY
+  /** Refreshes in quick succession, which back off. */
+  streak = 0
+  nextAskAtMs = Number.NEGATIVE_INFINITY
+  /** The last time that a caller, rather than a record, needed it. */
+  inquiredAtMs = Number.NEGATIVE_INFINITY
+
+  constructor(name: string) {
+    this.name = name
+  }
+
+  update(runtime: Runtime, reply: TopicMetadata, broker: string, trustsEpochs: boolean): void {
+    const sorted = reply.partitions.toSorted((one, other) => one.partition - other.partition)
+    if (reply.errorCode !== NONE || sorted.length === 0 || sorted.some(({ partition }, index) => partition !== index)) {
+      this.#takeFault(runtime, reply.errorCode, broker)
+      return
+    }
+    const recreated = this.id !== null && reply.topicId !== null && reply.topicId !== this.id
+    if (recreated) {
+      runtime.host.reached?.('topic-recreated')
+      this.forgetHistory()
+    }
+    // Without ids, a recreated topic's epochs would look stale for ever.
+    if (reply.topicId === null && this.streak > MAX_STALE_STREAK) this.leaderEpochs = []
+    const previous = this.partitions
+    const epochs = this.leaderEpochs
+    this.id = reply.topicId
+    this.fault = null
+    this.faultIsFinal = false
+    this.missingSinceMs = null
+    const partitions = sorted.map(({ partition, leaderId, leaderEpoch, replicas, inSyncReplicas, offlineReplicas }) => {
+      const epoch = trustsEpochs ? leaderEpoch : -1
+      // A broker can answer from stale state.
+      if (epoch >= 0 && epoch < (epochs[partition] ?? -1) && partition < previous.length) return previous[partition]
+      epochs[partition] = epoch
+      return { partition, leader: leaderId < 0 ? null : leaderId, replicas, inSyncReplicas, offlineReplicas }
+    })
+    // A topic never loses partitions, so a shorter list under the same id is stale too.
+    this.#setPartitions(
+      this.id === null || epochs.length <= sorted.length
+        ? partitions
+        : [...partitions, ...previous.slice(sorted.length)],
+    )
+  }
+
+  /** Applies a leader named in a Produce reply (KIP-951), if it is newer than the one known. */
+  takeHint(partition: number, leader: number, leaderEpoch: number): boolean {
+    const known = this.partitions[partition]
+    if (known === undefined || leaderEpoch <= (this.leaderEpochs[partition] ?? -1)) return false
+    this.leaderEpochs[partition] = leaderEpoch
+    this.#setPartitions(this.partitions.with(partition, { ...known, leader }))
+    return true
+  }
+
+  /** Epochs and producer state of the topic that had this name before mean nothing now. */
+  forgetHistory(): void {
+    this.incarnation++
+    this.leaderEpochs = []
+  }
+
+  #takeFault({ scheduler, settings }: Runtime, errorCode: number, broker: string): void {
+    const topic = this.name
+    const missing = errorCode === UNKNOWN_TOPIC_OR_PARTITION
+    // Without topic ids, this is the only sign that epochs and sequences may start over.
+    if (missing && this.id === null && this.missingSinceMs === null) this.forgetHistory()
+    this.missingSinceMs = missing ? (this.missingSinceMs ?? scheduler.nowMs) : null
+    this.faultIsFinal = errorCode === TOPIC_AUTHORIZATION_FAILED || errorCode === INVALID_TOPIC_EXCEPTION
+    if (this.missingSinceMs !== null) {
+      this.faultIsFinal = scheduler.nowMs - this.missingSinceMs >= settings.unknownTopicTimeoutMs
+      const creation = settings.autoCreateTopics
+        ? 'the broker does not create topics by itself'
+        : 'autoCreateTopics is off'
+      const message = `Topic ${topic} does not exist, says broker ${broker}, and ${creation}. Check the name, or create it.`
+      const kafkaCode = 'UNKNOWN_TOPIC_OR_PARTITION'
+      this.fault = new ProducerError('UNKNOWN_TOPIC', message, { retriable: true, topic, broker, kafkaCode })
+    } else {
+      const remedy =
+        errorCode === TOPIC_AUTHORIZATION_FAILED ? 'Grant this principal Describe and Write on the topic.' : ''
+      this.fault = refusal(broker, `to describe topic ${topic}`, errorCode, null, remedy, { topic })
+    }
+    this.#setPartitions(this.partitions.map((partition) => ({ ...partition, leader: null })))
+  }
+
+  #setPartitions(partitions: PartitionInfo[]): void {
+    this.partitions = Object.freeze(partitions.map((partition) => Object.freeze(partition)))
+    this.hasLeaderless = partitions.some(({ leader }) => leader === null)
+  }
+}

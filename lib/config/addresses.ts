@@ -1,0 +1,54 @@
+import { invalidConfig, type ProducerError } from '../errors.ts'
+import type { Address } from '../host.ts'
+import { kindOf } from './check.ts'
+
+const DEFAULT_PORT = 9092
+const TLS_SCHEMES = ['ssl', 'sasl_ssl', 'kafka+ssl', 'tls']
+const PLAIN_SCHEMES = ['plaintext', 'sasl_plaintext', 'kafka', 'tcp']
+
+export interface Seed extends Address {
+  /** The entry had a scheme such as `SASL_SSL://`. */
+  readonly impliesTls: boolean
+}
+
+/** Parses broker addresses as people paste them. */
+export function parseBrokers(list: unknown): Seed[] {
+  const texts: unknown[] = Array.isArray(list) ? list : [list]
+  const entries = texts.flatMap((text) => {
+    if (typeof text === 'string') return text.split(/[\s,;]+/).filter((entry) => entry !== '')
+    throw invalidConfig(`brokers must be a string such as "localhost:9092", or an array of them, not ${kindOf(text)}.`)
+  })
+  if (entries.length > 0) return entries.map(parseEntry)
+  throw invalidConfig(`brokers is ${JSON.stringify(list)}. Give at least one address, such as "localhost:9092".`)
+}
+
+function parseEntry(entry: string): Seed {
+  // Not quoted, as what stands before the sign is likely a password.
+  if (entry.includes('@')) throw invalidConfig('A broker address contains "@". Put credentials in the sasl option.')
+  const [, scheme = 'plaintext', rest] = /^(?:([^:/]+):\/\/)?(.*?)\/?$/.exec(entry) as string[]
+  const impliesTls = TLS_SCHEMES.includes(scheme.toLowerCase())
+  if (!impliesTls && !PLAIN_SCHEMES.includes(scheme.toLowerCase())) {
+    throw badEntry(entry, 'its scheme is none of PLAINTEXT, SSL, SASL_PLAINTEXT and SASL_SSL')
+  }
+  const parts =
+    /^\[([\da-f:.]+(?:%[\w.-]+)?)\](?::(.*))?$/i.exec(rest) ??
+    /^([\da-f]*:[\da-f]*:[\da-f:.]*(?:%[\w.-]+)?)$/i.exec(rest) ??
+    /^([\p{L}\d_.-]+)(?::(.*))?$/u.exec(rest)
+  if (parts === null) throw badEntry(entry, 'it has no valid host')
+  const [, host, portText = String(DEFAULT_PORT)] = parts
+  const port = /^\d+$/.test(portText) ? Number(portText) : 0
+  if (port < 1 || port > 65_535) throw badEntry(entry, 'its port is not a number from 1 to 65535')
+  if (/^\d+$/.test(host)) throw badEntry(entry, 'it has no host')
+  return { host, port, impliesTls }
+}
+
+function badEntry(entry: string, reason: string): ProducerError {
+  return invalidConfig(
+    `Cannot use the broker address ${JSON.stringify(entry)}: ${reason}. Write host:port, or [::1]:9092.`,
+  )
+}
+
+/** `host:port`, with brackets around an IPv6 host. */
+export function formatAddress({ host, port }: Address): string {
+  return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`
+}

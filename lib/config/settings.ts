@@ -1,0 +1,212 @@
+import { CODEC_IDS, CODEC_LEVELS, type Codec, isCodecAvailable } from '../../protocol/codecs/index.ts'
+import { invalidConfig } from '../errors.ts'
+import type { Logger, Partitioner } from '../options.ts'
+import { parseBrokers } from './addresses.ts'
+import { OptionReader } from './check.ts'
+
+const KIB = 1024
+const MIB = 1024 * KIB
+const GIB = 1024 * MIB
+/** The most that an int32 on the wire, or a timer, holds. */
+const MAX_MS = 2 ** 31 - 1
+const NEVER = Number.POSITIVE_INFINITY
+
+/** A topic's options, checked and with their defaults. */
+export interface TopicSettings {
+  readonly codec: Codec
+  readonly level: number | undefined
+  readonly partitioner: Partitioner
+  readonly lingerMs: number | 'auto'
+  readonly batchBytes: number
+  readonly highWaterMarkBytes: number
+  readonly deliveryTimeoutMs: number
+  readonly highPriority: boolean
+}
+
+/** The producer's options, checked and with their defaults. Those that can hold secrets go to the host alone. */
+export interface Settings {
+  readonly clientId: string
+  readonly acks: -1 | 0 | 1
+  readonly idempotent: boolean
+  readonly compressionThreads: number
+  readonly maxRequestBytes: number
+  readonly maxRecordBytes: number
+  readonly maxInFlight: number
+  readonly maxBufferBytes: number
+  readonly failWhenOffline: boolean
+  readonly requestTimeoutMs: number
+  readonly connectTimeoutMs: number
+  readonly unknownTopicTimeoutMs: number
+  readonly closeTimeoutMs: number
+  readonly maxIdleMs: number
+  readonly metadataMaxAgeMs: number
+  readonly autoCreateTopics: boolean
+  readonly keepProcessAlive: boolean
+  readonly transactionalId: string | null
+  readonly transactionTimeoutMs: number
+  readonly logger: Logger | null
+  readonly topicDefaults: TopicSettings
+  readonly topics: ReadonlyMap<string, TopicSettings>
+}
+
+const TOPIC_DEFAULTS: TopicSettings = {
+  codec: 'none',
+  level: undefined,
+  partitioner: 'murmur2',
+  lingerMs: 'auto',
+  batchBytes: 240 * KIB,
+  highWaterMarkBytes: 16 * MIB,
+  deliveryTimeoutMs: 120_000,
+  highPriority: false,
+}
+
+const TOPIC_OPTIONS = [
+  'compression',
+  'partitioner',
+  'lingerMs',
+  'batchBytes',
+  'highWaterMarkBytes',
+  'deliveryTimeoutMs',
+]
+
+export const SCOPE_OPTIONS = ['failureMode', 'onBatches', 'serializers']
+
+const PRODUCER_OPTIONS = [
+  ...['brokers', 'clientId', 'acks', 'idempotent', 'tls', 'sasl', 'connect', 'logger', 'topics'],
+  ...['compressionThreads', 'maxRequestBytes', 'maxRecordBytes', 'maxInFlight', 'maxBufferBytes', 'whenOffline'],
+  ...['requestTimeoutMs', 'connectTimeoutMs', 'unknownTopicTimeoutMs', 'closeTimeoutMs', 'maxIdleMs'],
+  ...['metadataMaxAgeMs', 'autoCreateTopics', 'keepProcessAlive', 'transactionalId', 'transactionTimeoutMs'],
+  ...TOPIC_OPTIONS,
+  ...SCOPE_OPTIONS,
+]
+
+const NO_RETRY_COUNT = 'There is no retry count: a record is retried until deliveryTimeoutMs.'
+
+/** What people bring along from other clients. */
+const ADVICE: Readonly<Record<string, string>> = {
+  priority: 'It belongs to one topic: topics: { name: { priority } }.',
+  ssl: 'Did you mean tls?',
+  retry: NO_RETRY_COUNT,
+  retries: NO_RETRY_COUNT,
+  bootstrapServers: 'Did you mean brokers?',
+  bootstrapBrokers: 'Did you mean brokers?',
+  'bootstrap.servers': 'Did you mean brokers? optionsFromProperties() reads Java and librdkafka settings.',
+  createPartitioner: 'Did you mean partitioner?',
+  batchSize: 'Did you mean batchBytes?',
+  allowAutoTopicCreation: 'Did you mean autoCreateTopics?',
+}
+
+export function readProducerOptions(options: unknown): OptionReader {
+  return new OptionReader(options, '', PRODUCER_OPTIONS, ADVICE)
+}
+
+export function toSettings(read: OptionReader): Settings {
+  if (typeof read.raw('brokers') !== 'function') parseBrokers(read.raw('brokers'))
+  const acksOption = read.oneOf('acks', 'all', ['all', -1, 1, 0])
+  const acks = acksOption === 'all' ? -1 : acksOption
+  const idempotent = read.boolean('idempotent', acks === -1)
+  const transactionalId = read.string('transactionalId', null, 1)
+  if (idempotent && acks !== -1)
+    throw invalidConfig(`idempotent needs acks: 'all', not ${acks}. Remove one of the two.`)
+  if (transactionalId !== null && !idempotent) {
+    throw invalidConfig("transactionalId needs acks: 'all' and idempotence. Remove the acks and idempotent options.")
+  }
+  const topicDefaults = toTopicSettings(read, TOPIC_DEFAULTS)
+  return {
+    clientId: read.string('clientId', 'millrace', 0),
+    acks,
+    idempotent,
+    compressionThreads: read.integer('compressionThreads', 0, 0, 64),
+    maxRequestBytes: read.integer('maxRequestBytes', 1_000_000, KIB, GIB),
+    maxRecordBytes: read.integer('maxRecordBytes', 16 * MIB, 1, GIB),
+    maxInFlight: read.integer('maxInFlight', 5, 1, 1000),
+    maxBufferBytes: read.integer('maxBufferBytes', 256 * MIB, 4 * KIB, Number.MAX_SAFE_INTEGER),
+    failWhenOffline: read.oneOf('whenOffline', 'buffer', ['buffer', 'fail']) === 'fail',
+    requestTimeoutMs: read.integer('requestTimeoutMs', 30_000, 1, MAX_MS),
+    connectTimeoutMs: read.integer('connectTimeoutMs', 10_000, 1, MAX_MS),
+    unknownTopicTimeoutMs: read.integer('unknownTopicTimeoutMs', 10_000, 0, NEVER),
+    closeTimeoutMs: read.integer('closeTimeoutMs', NEVER, 0, NEVER),
+    maxIdleMs: read.integer('maxIdleMs', 180_000, 10, NEVER),
+    metadataMaxAgeMs: read.integer('metadataMaxAgeMs', 180_000, 10, NEVER),
+    autoCreateTopics: read.boolean('autoCreateTopics', true),
+    keepProcessAlive: read.boolean('keepProcessAlive', true),
+    transactionalId,
+    transactionTimeoutMs: read.integer('transactionTimeoutMs', 60_000, 1, MAX_MS),
+    logger: toLogger(read),
+    topicDefaults,
+    topics: toTopics(read, topicDefaults),
+  }
+}
+
+function toLogger(read: OptionReader): Logger | null {
+  const logger = read.raw('logger') as Logger | null | undefined
+  if (logger === undefined) return null
+  const levels = ['debug', 'info', 'warn', 'error'] as const
+  if (levels.every((level) => typeof logger?.[level] === 'function')) return logger
+  return read.refuse('logger', 'an object with the methods debug, info, warn and error, such as console')
+}
+
+function toTopics(read: OptionReader, defaults: TopicSettings): Map<string, TopicSettings> {
+  const topics = read.raw('topics') ?? {}
+  if (Object.prototype.toString.call(topics) !== '[object Object]') {
+    read.refuse('topics', 'an object of options by topic name')
+  }
+  return new Map(
+    Object.entries(topics).map(([name, options]) => {
+      const fault = faultInTopicName(name)
+      if (fault !== null) throw invalidConfig(`In the topics option: ${fault}`)
+      return [
+        name,
+        toTopicSettings(new OptionReader(options, `topics.${name}`, [...TOPIC_OPTIONS, 'priority']), defaults),
+      ]
+    }),
+  )
+}
+
+function toTopicSettings(read: OptionReader, defaults: TopicSettings): TopicSettings {
+  const partitioner = read.raw('partitioner')
+  const partitioners: Partitioner[] = ['murmur2', 'crc32', 'fnv1a', 'round-robin', 'random']
+  const lingerMs = read.raw('lingerMs') === 'auto' ? 'auto' : read.integer('lingerMs', defaults.lingerMs, 0, MAX_MS)
+  const deliveryTimeoutMs = read.integer('deliveryTimeoutMs', defaults.deliveryTimeoutMs, 1, NEVER)
+  if (lingerMs !== 'auto' && lingerMs >= deliveryTimeoutMs) {
+    throw invalidConfig(
+      `lingerMs (${lingerMs}) must be below deliveryTimeoutMs (${deliveryTimeoutMs}), which includes it.`,
+    )
+  }
+  const { codec, level } = read.raw('compression') === undefined ? defaults : toCompression(read)
+  return {
+    codec,
+    level,
+    partitioner:
+      typeof partitioner === 'function'
+        ? (partitioner as Partitioner)
+        : read.oneOf('partitioner', defaults.partitioner, partitioners, ', or a function'),
+    lingerMs,
+    batchBytes: read.integer('batchBytes', defaults.batchBytes, 1, 512 * MIB),
+    highWaterMarkBytes: read.integer('highWaterMarkBytes', defaults.highWaterMarkBytes, 0, NEVER),
+    deliveryTimeoutMs,
+    highPriority: read.oneOf('priority', 'normal', ['normal', 'high']) === 'high',
+  }
+}
+
+function toCompression(read: OptionReader): Pick<TopicSettings, 'codec' | 'level'> {
+  const codecs = Object.keys(CODEC_IDS) as Codec[]
+  const option = read.raw('compression')
+  const detail = typeof option === 'object' ? new OptionReader(option, 'compression', ['codec', 'level']) : null
+  if (detail !== null && detail.raw('codec') === undefined) detail.refuse('codec', `one of ${codecs.join(', ')}`)
+  const codec = detail?.oneOf('codec', 'none', codecs) ?? read.oneOf('compression', 'none', codecs)
+  if (!isCodecAvailable(codec)) {
+    throw invalidConfig(`compression: ${codec} needs Node 22.15 or later. Upgrade Node, or use 'lz4' or 'gzip'.`)
+  }
+  const levels = CODEC_LEVELS[codec]
+  if (levels !== null) return { codec, level: detail?.integer('level', undefined, levels.min, levels.max) }
+  if (detail?.raw('level') !== undefined) throw invalidConfig(`compression: ${codec} has no levels. Remove level.`)
+  return { codec, level: undefined }
+}
+
+/** Why Kafka would refuse this topic name, or `null`. */
+export function faultInTopicName(name: string): string | null {
+  if (/^[\w.-]{1,249}$/.test(name) && name !== '.' && name !== '..') return null
+  const shown = JSON.stringify(name.slice(0, 260))
+  return `${shown} is not a valid topic name. Use 1 to 249 ASCII letters, digits, ".", "_" and "-".`
+}

@@ -1,0 +1,361 @@
+import { PRODUCE } from '../../protocol/api/produce.ts'
+import { Accumulator, type AccumulatorListener } from '../batching/accumulator.ts'
+import type { Batch, Fate, Waiter } from '../batching/batch.ts'
+import type { BatchStore } from '../batching/batch-store.ts'
+import { NO_PARTITION, type PartitionQueue, type Topic } from '../batching/topic.ts'
+import type { Brokers } from '../cluster/brokers.ts'
+import type { Endpoint } from '../cluster/endpoint.ts'
+import type { Metadata } from '../cluster/metadata.ts'
+import type { TopicView } from '../cluster/topic-view.ts'
+import { ProducerError } from '../errors.ts'
+import type { Runtime } from '../runtime.ts'
+import { NEVER } from '../scheduler.ts'
+import { Idempotence } from './idempotence.ts'
+import type { Identities, IdentityListener } from './identities.ts'
+import { Lane } from './lane.ts'
+import { Packer } from './packer.ts'
+import { PartitionFlow } from './partition-flow.ts'
+import { Sender, type SenderContext } from './sender.ts'
+import { giveUp, refuseWaiting, settle, withdraw } from './settlement.ts'
+import { Tally } from './tally.ts'
+import { deliveryTimeout } from './timeout.ts'
+import { TransactionManager } from './transaction-manager.ts'
+
+/** With `lingerMs: 'auto'`, the longest that a batch fills while its connection is busy. */
+const AUTO_LINGER_MS = 5
+
+/**
+ * Works out what each partition does next. It looks only at flows that something has touched, so a pump costs what
+ * has work, not what exists.
+ */
+export class Dispatcher implements SenderContext, AccumulatorListener, IdentityListener {
+  readonly runtime: Runtime
+  readonly brokers: Brokers
+  readonly metadata: Metadata
+  readonly accumulator: Accumulator
+  readonly store: BatchStore
+  readonly packer: Packer
+  readonly sender = new Sender(this)
+  readonly tally: Tally
+  readonly identities: Identities | null
+  readonly transactions: TransactionManager | null
+  readonly transactional: boolean
+  halt: ProducerError | null = null
+  readonly #flows = new WeakMap<PartitionQueue, PartitionFlow>()
+  readonly #lanes = new WeakMap<Endpoint, Lane>()
+  /** Flows that have batches or attempts. */
+  readonly #busy = new Set<PartitionFlow>()
+  readonly #lingering = new Set<PartitionFlow>()
+  readonly #unadmitted = new Set<PartitionFlow>()
+  readonly #readyLanes = new Set<Lane>()
+  readonly #withdrawals = new Set<Waiter>()
+  #touched: PartitionFlow[] = []
+  /** Batches up to this serial linger no more. */
+  #hurriedThrough = 0
+  #brokerGeneration = 0
+
+  constructor(runtime: Runtime, brokers: Brokers, metadata: Metadata) {
+    const { transactionalId, idempotent } = runtime.settings
+    this.runtime = runtime
+    this.brokers = brokers
+    this.metadata = metadata
+    this.accumulator = new Accumulator(runtime, this)
+    this.store = this.accumulator.store
+    this.packer = new Packer(runtime, this.accumulator)
+    this.tally = new Tally(runtime)
+    this.transactional = transactionalId !== null
+    this.transactions = transactionalId === null ? null : new TransactionManager(transactionalId, this)
+    this.identities = this.transactions ?? (idempotent ? new Idempotence(runtime, brokers, this) : null)
+  }
+
+  get pendingRecords(): number {
+    return this.accumulator.acceptedRecords - this.tally.deliveredRecords - this.tally.failedRecords
+  }
+
+  /** No batch waits, and no attempt is out. */
+  get isDrained(): boolean {
+    return this.#busy.size === 0
+  }
+
+  get produceVersionCap(): number {
+    return this.transactions?.produceVersionCap ?? PRODUCE.maxVersion
+  }
+
+  /** Settles what can be, and sorts the rest into lanes and waits. */
+  review(): void {
+    if (this.#brokerGeneration !== this.brokers.generation) {
+      this.#brokerGeneration = this.brokers.generation
+      this.#touchAll(this.#busy)
+    }
+    if (this.metadata.updated.size > 0) {
+      for (const view of this.metadata.updated) this.#follow(view)
+      this.metadata.updated.clear()
+    }
+    if (this.#withdrawals.size > 0) {
+      for (const { batch } of this.#withdrawals) {
+        if (batch?.waiters?.some((waiter) => waiter.withdrawal) && batch.phase !== 'gone')
+          withdraw(this.#enlist(batch.queue), batch)
+      }
+      this.#withdrawals.clear()
+    }
+    while (this.#touched.length > 0) {
+      const flows = this.#touched
+      this.#touched = []
+      for (const flow of flows) this.#reviewFlow(flow)
+    }
+  }
+
+  /** High-priority lanes go first. Each lane has its own connection, so none starves another. */
+  send(): void {
+    for (const lane of this.#readyLanes) if (lane.highPriority && lane.ready.size > 0) this.sender.serve(lane)
+    for (const lane of this.#readyLanes) {
+      if (!lane.highPriority && lane.ready.size > 0) this.sender.serve(lane)
+      if (lane.ready.size === 0) this.#readyLanes.delete(lane)
+    }
+    this.packer.workAhead()
+    if (this.#touched.length > 0) this.runtime.scheduler.requestPump()
+  }
+
+  /** Ends the linger of every batch that exists now, or of all up to a later serial. */
+  hurry(throughSerial = this.accumulator.lastSerial): void {
+    this.#hurriedThrough = Math.max(this.#hurriedThrough, throughSerial)
+    this.#touchAll(this.#lingering)
+    this.runtime.scheduler.requestPump()
+  }
+
+  /** Has a record that was never sent taken out of its batch, and failed with `error`. Returns false if it is too late. */
+  withdraw(waiter: Waiter, error: ProducerError): boolean {
+    const { batch } = waiter
+    if (batch === null || batch.attempts > 0) return false
+    waiter.withdrawal = error
+    this.#withdrawals.add(waiter)
+    this.runtime.scheduler.requestPump()
+    return true
+  }
+
+  setHalt(error: ProducerError | null): void {
+    this.halt = error
+    this.#touchAll(this.#busy)
+    this.runtime.scheduler.requestPump()
+  }
+
+  /** Fails every batch at once, in flight or not. */
+  failAll(error: ProducerError): void {
+    for (const flow of this.#busy) {
+      for (const batch of [...flow.queue.batches]) giveUp(flow, batch, error)
+      this.touch(flow)
+    }
+  }
+
+  refused(error: ProducerError): void {
+    for (const flow of this.#busy) {
+      refuseWaiting(flow, error)
+      this.touch(flow)
+    }
+    this.runtime.scheduler.requestPump()
+  }
+
+  admitted(): void {
+    this.#touchAll(this.#unadmitted)
+    this.#unadmitted.clear()
+  }
+
+  attemptAbandoned(batch: Batch): void {
+    this.transactions?.attemptAbandoned(batch)
+  }
+
+  /**
+   * Forgets an idle topic, unless its sequences are still in use. Were it to start again at 0 under the same identity,
+   * the broker could take its first batch for a repeat and drop it.
+   */
+  forget(topic: Topic): boolean {
+    const flows = topic.queues().flatMap((queue) => this.#flows.get(queue) ?? [])
+    if (topic.heldBytes > 0 || flows.some((flow) => this.#busy.has(flow))) return false
+    for (const flow of flows) flow.retireIdentity()
+    if (flows.some(({ identity }) => identity !== null && identity === this.identities?.current)) return false
+    this.accumulator.forget(topic)
+    return true
+  }
+
+  /** The fault that holds this queue up, if any. */
+  faultOf(queue: PartitionQueue): ProducerError | null {
+    const flow = this.#flows.get(queue)
+    if (flow === undefined || queue.batches.length === 0) return null
+    if (flow.lane === null) return flow.view.fault ?? flow.lastFault ?? this.brokers.lastFault
+    return flow.lane.endpoint.lastFault ?? flow.lastFault ?? this.identities?.lastFault ?? null
+  }
+
+  opened(queue: PartitionQueue): void {
+    this.#enlist(queue)
+    this.runtime.scheduler.requestPump()
+  }
+
+  filled(batch: Batch): void {
+    this.packer.filled(batch)
+    this.opened(batch.queue)
+  }
+
+  rejected(batch: Batch, error: ProducerError): void {
+    giveUp(this.#enlist(batch.queue), batch, error)
+  }
+
+  report(batch: Batch, fate: Fate): void {
+    if (batch.abandoned) return
+    this.tally.count(batch, fate)
+    for (let run = 0; run < batch.runOwners.length; run++) {
+      batch.runOwners[run].settled(batch, batch.runStarts[run], batch.runEnd(run), fate)
+    }
+    if (batch.waiters !== null) for (const waiter of batch.waiters) waiter.settled(batch, fate)
+    for (const owner of batch.runOwners) owner.release()
+    if (fate.kind === 'failed') this.transactions?.batchFailed(batch, fate.error)
+  }
+
+  touch(flow: PartitionFlow): void {
+    if (flow.touched) return
+    flow.touched = true
+    this.#touched.push(flow)
+  }
+
+  mayGo(flow: PartitionFlow, batch: Batch): boolean {
+    const lane = flow.lane as Lane
+    if (this.identities?.admits(flow.queue, batch.identity === null) === false) {
+      this.#unadmitted.add(flow)
+      // The leader is dialled meanwhile.
+      if (lane.endpoint.failures === 0) lane.endpoint.demand()
+      return false
+    }
+    if (batch.phase !== 'open' || batch.serial <= this.#hurriedThrough) return true
+    const { lingerMs } = flow.queue.topic.settings
+    if (lingerMs === 'auto' && lane.inFlight === 0) return true
+    // Half of a record's time is kept for sending it, whatever deadline its scope has set.
+    const untilMs = Math.min(batch.acceptedAtMs + (lingerMs === 'auto' ? AUTO_LINGER_MS : lingerMs), halfTimeMs(batch))
+    if (this.runtime.scheduler.nowMs >= untilMs) return true
+    if (lingerMs === 'auto') lane.lingering.add(flow)
+    this.#lingering.add(flow)
+    this.#wakeBy(flow, untilMs)
+    return false
+  }
+
+  #enlist(queue: PartitionQueue): PartitionFlow {
+    let flow = this.#flows.get(queue)
+    if (flow === undefined) {
+      flow = new PartitionFlow(this, queue, this.metadata.view(queue.topic.name))
+      this.#flows.set(queue, flow)
+    }
+    this.#busy.add(flow)
+    this.touch(flow)
+    return flow
+  }
+
+  #touchAll(flows: Iterable<PartitionFlow>): void {
+    for (const flow of flows) this.touch(flow)
+  }
+
+  #follow(view: TopicView): void {
+    const topic = this.accumulator.topics.get(view.name)
+    if (topic === undefined) return
+    if (view.partitions.length > 0) this.#route(topic, view)
+    for (const queue of topic.queues()) {
+      if (queue.batches.length === 0) continue
+      const flow = this.#enlist(queue)
+      if (view.fault !== null && view.faultIsFinal) refuseWaiting(flow, view.fault)
+    }
+  }
+
+  /** A flush that was called while records waited for metadata holds for the batches that they move to. */
+  #route(topic: Topic, view: TopicView): void {
+    const { unrouted } = topic
+    const hurried = unrouted?.batches.some(({ serial }) => serial <= this.#hurriedThrough)
+    if (unrouted !== null) this.#enlist(unrouted)
+    this.accumulator.route(topic, view.partitions)
+    if (hurried) this.hurry()
+  }
+
+  #reviewFlow(flow: PartitionFlow): void {
+    const { queue, view } = flow
+    if (queue.partition === NO_PARTITION && queue.topic.unrouted !== null && view.partitions.length > 0) {
+      this.#route(queue.topic, view)
+    }
+    flow.touched = false
+    flow.followView()
+    settle(flow)
+    flow.lane?.ready.delete(flow)
+    flow.lane?.lingering.delete(flow)
+    this.#lingering.delete(flow)
+    flow.lane = queue.batches.length === 0 ? null : this.#laneFor(flow)
+    this.#keepDeadlines(flow)
+    if (queue.batches.length === 0) {
+      if (flow.inFlight === 0) this.#busy.delete(flow)
+      flow.lastFault = null
+      this.#unadmitted.delete(flow)
+      return
+    }
+    if (flow.lane === null || view.hasLeaderless) this.metadata.want(view)
+    // The producer id is fetched beside the first metadata, not after it.
+    if (queue.partition === NO_PARTITION && !this.transactional) this.identities?.admits(queue, true)
+    const batch = flow.next()
+    if (flow.lane === null || batch === null) return
+    if (this.runtime.scheduler.nowMs < flow.retryAtMs) this.#wakeBy(flow, flow.retryAtMs)
+    else if (this.mayGo(flow, batch)) {
+      flow.lane.ready.add(flow)
+      this.#readyLanes.add(flow.lane)
+    }
+  }
+
+  #laneFor(flow: PartitionFlow): Lane | null {
+    const { queue, view } = flow
+    if (queue.partition >= view.partitions.length && view.fault === null) this.#refuseStray(flow)
+    const broker = this.brokers.byId.get(view.partitions[queue.partition]?.leader ?? -1)
+    if (broker === undefined) return null
+    const { highPriority } = queue.topic.settings
+    const endpoint = highPriority ? broker.high : broker.normal
+    let lane = this.#lanes.get(endpoint)
+    if (lane === undefined) {
+      lane = new Lane(endpoint, highPriority)
+      this.#lanes.set(endpoint, lane)
+    }
+    return lane
+  }
+
+  /** The partition may have been added lately, so only metadata asked for after the record came can refuse it. */
+  #refuseStray(flow: PartitionFlow): void {
+    const { queue, view } = flow
+    if (view.askedAtMs < queue.batches[0].acceptedAtMs) return
+    const count = view.partitions.length
+    const message = `Topic ${view.name} has no partition ${queue.partition}: it has ${count}, numbered 0 to ${count - 1}.`
+    const details = { retriable: true, topic: view.name, partition: queue.partition }
+    refuseWaiting(
+      flow,
+      new ProducerError('UNKNOWN_PARTITION', `${message} Choose one of those, or add partitions.`, details),
+    )
+  }
+
+  /** Fails what is overdue, oldest first, and sets the alarm for the next deadline or half-way mark. */
+  #keepDeadlines(flow: PartitionFlow): void {
+    const { scheduler } = this.runtime
+    let batch = mostUrgent(flow.queue)
+    for (; batch !== undefined && batch.deadlineMs <= scheduler.dueThroughMs; batch = mostUrgent(flow.queue)) {
+      giveUp(flow, batch, deliveryTimeout(this, flow, batch))
+      settle(flow)
+    }
+    const late = batch !== undefined && halfTimeMs(batch) <= scheduler.nowMs
+    if (late !== flow.late) flow.queue.topic.lateQueues += late ? 1 : -1
+    flow.late = late
+    scheduler.set(flow.alarm, batch === undefined ? NEVER : late ? batch.deadlineMs : halfTimeMs(batch))
+  }
+
+  #wakeBy(flow: PartitionFlow, atMs: number): void {
+    if (atMs < flow.alarm.atMs) this.runtime.scheduler.set(flow.alarm, atMs)
+  }
+}
+
+function halfTimeMs({ acceptedAtMs, deadlineMs }: Batch): number {
+  return (acceptedAtMs + deadlineMs) / 2
+}
+
+function mostUrgent({ batches, hasMixedDeadlines }: PartitionQueue): Batch | undefined {
+  let urgent: Batch | undefined = batches[0]
+  if (!hasMixedDeadlines || urgent === undefined) return urgent
+  for (const batch of batches) if (!batch.abandoned && batch.deadlineMs < urgent.deadlineMs) urgent = batch
+  return urgent
+}

@@ -1,0 +1,164 @@
+import { ADD_OFFSETS_TO_TXN } from '../../protocol/api/add-offsets-to-txn.ts'
+import { ADD_PARTITIONS_TO_TXN } from '../../protocol/api/add-partitions-to-txn.ts'
+import type { PartitionErrorsResponse, ProducerIdentity } from '../../protocol/api/api.ts'
+import { TXN_OFFSET_COMMIT, type TxnOffsetCommitRequest } from '../../protocol/api/txn-offset-commit.ts'
+import { isRetriable, NONE, OPERATION_NOT_ATTEMPTED, UNKNOWN_SERVER_ERROR } from '../../protocol/error-codes.ts'
+import type { Batch } from '../batching/batch.ts'
+import type { PartitionQueue } from '../batching/topic.ts'
+import type { ProducerError } from '../errors.ts'
+import type { Coordinators } from './coordinators.ts'
+
+export type OffsetsRequest = Omit<TxnOffsetCommitRequest, 'transactionalId' | 'identity'>
+
+export interface PendingOffsets {
+  readonly request: OffsetsRequest
+  done(error: ProducerError | null): void
+}
+
+export interface OpenTransactionListener {
+  admitted(): void
+  refused(error: ProducerError): void
+}
+
+/** What one transaction holds, what the coordinator has yet to hear of, and which of its requests may still turn up. */
+export class OpenTransaction {
+  /** Whether the coordinator may know of it. Ending one that it does not know is an error. */
+  announced = false
+  readonly offsets: PendingOffsets[] = []
+  /** The first thing that went wrong. */
+  failure: ProducerError | null = null
+  /** An EndTxn went out without a clear answer. */
+  endInDoubt = false
+  /** Some request was lost with its connection, and may still be carried out. */
+  hasAbandoned = false
+  /** One of those would change the next transaction if it came late: an EndTxn or an offset commit. */
+  hasStrayControl = false
+  /** A batch that did not become part of the transaction may still be written. */
+  hasStrayBatch = false
+  readonly abandonedBatches = new WeakSet<Batch>()
+  readonly #transactionalId: string
+  readonly #identity: ProducerIdentity
+  readonly #implicitAdds: boolean
+  readonly #listener: OpenTransactionListener
+  readonly #added = new Set<PartitionQueue>()
+  readonly #toAdd = new Set<PartitionQueue>()
+  readonly #groups = new Set<string>()
+
+  /** Under protocol v2 (`implicitAdds`), a write adds its own partition or group. */
+  constructor(
+    transactionalId: string,
+    identity: ProducerIdentity,
+    implicitAdds: boolean,
+    listener: OpenTransactionListener,
+  ) {
+    this.#transactionalId = transactionalId
+    this.#identity = identity
+    this.#implicitAdds = implicitAdds
+    this.#listener = listener
+  }
+
+  /** Under v1 a write to a partition that was not added first can leave the transaction hanging for ever. */
+  admits(queue: PartitionQueue): boolean {
+    this.announced ||= this.#implicitAdds
+    if (this.#implicitAdds || this.#added.has(queue)) return true
+    this.#toAdd.add(queue)
+    return false
+  }
+
+  /** Tells the coordinators the next thing that they need to know, if there is any. */
+  advance(coordinators: Coordinators): void {
+    if (this.#toAdd.size > 0) this.#addPartitions(coordinators)
+    else if (this.offsets.length === 0) return
+    else if (this.#implicitAdds || this.#groups.has(this.offsets[0].request.groupId)) this.#commitOffsets(coordinators)
+    else this.#addGroup(coordinators)
+  }
+
+  readonly #inDoubt = (abandoned: boolean): void => {
+    this.announced = true
+    this.hasAbandoned ||= abandoned
+  }
+
+  #addPartitions(coordinators: Coordinators): void {
+    const queues = [...this.#toAdd]
+    const byTopic = new Map(queues.map(({ topic }) => [topic.name, [] as number[]]))
+    for (const { topic, partition } of queues) byTopic.get(topic.name)?.push(partition)
+    const topics = Array.from(byTopic, ([name, partitions]) => ({ name, partitions }))
+    coordinators.run(
+      {
+        to: { keyType: 'transaction', key: this.#transactionalId },
+        api: ADD_PARTITIONS_TO_TXN,
+        what: `to add ${topics.length === 1 ? `topic ${topics[0].name}` : `${topics.length} topics`} to the transaction`,
+        request: { transactionalId: this.#transactionalId, identity: this.#identity, topics },
+        errorCodeOf: worstErrorCode,
+        succeeded: () => {
+          this.announced = true
+          for (const queue of queues) {
+            this.#added.add(queue)
+            this.#toAdd.delete(queue)
+          }
+          this.#listener.admitted()
+        },
+        refused: this.#listener.refused,
+        inDoubt: this.#inDoubt,
+      },
+      true,
+    )
+  }
+
+  #addGroup(coordinators: Coordinators): void {
+    const { groupId } = this.offsets[0].request
+    coordinators.run(
+      {
+        to: { keyType: 'transaction', key: this.#transactionalId },
+        api: ADD_OFFSETS_TO_TXN,
+        what: `to add group ${groupId} to the transaction`,
+        request: { transactionalId: this.#transactionalId, identity: this.#identity, groupId },
+        errorCodeOf: ({ errorCode }) => errorCode,
+        succeeded: () => {
+          this.announced = true
+          this.#groups.add(groupId)
+        },
+        refused: this.#listener.refused,
+        inDoubt: this.#inDoubt,
+      },
+      true,
+    )
+  }
+
+  #commitOffsets(coordinators: Coordinators): void {
+    const [pending] = this.offsets
+    const { groupId, generationId, memberId, groupInstanceId } = pending.request
+    const hasGroupMetadata = (generationId ?? memberId ?? groupInstanceId ?? null) !== null
+    this.announced = true
+    coordinators.run(
+      {
+        to: { keyType: 'group', key: groupId },
+        api: TXN_OFFSET_COMMIT,
+        // The broker infers the protocol from the version.
+        minVersion: this.#implicitAdds ? 5 : hasGroupMetadata ? 3 : 0,
+        maxVersion: this.#implicitAdds ? undefined : 4,
+        what: `the offsets of group ${groupId}`,
+        request: { ...pending.request, transactionalId: this.#transactionalId, identity: this.#identity },
+        errorCodeOf: worstErrorCode,
+        succeeded: () => {
+          if (this.offsets[0] === pending) this.offsets.shift()?.done(null)
+        },
+        refused: this.#listener.refused,
+        inDoubt: (abandoned) => {
+          this.#inDoubt(abandoned)
+          this.hasStrayControl ||= abandoned
+        },
+      },
+      true,
+    )
+  }
+}
+
+/** The request is all or nothing, so one partition's error speaks for all: a final one before a passing one. */
+function worstErrorCode({ topics }: PartitionErrorsResponse): number {
+  const all = topics.flatMap(({ partitions }) => partitions.map(({ errorCode }) => errorCode))
+  const errors = all.filter((code) => code !== NONE)
+  if (errors.length === 0) return all.length > 0 ? NONE : UNKNOWN_SERVER_ERROR
+  const real = errors.filter((code) => code !== OPERATION_NOT_ATTEMPTED)
+  return real.find((code) => !isRetriable(code)) ?? real[0] ?? OPERATION_NOT_ATTEMPTED
+}

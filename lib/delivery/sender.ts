@@ -1,0 +1,191 @@
+import { FIRST_TOPIC_ID_VERSION, PRODUCE, type ProduceResponse } from '../../protocol/api/produce.ts'
+import { invalidatesMetadata } from '../../protocol/error-codes.ts'
+import type { Batch } from '../batching/batch.ts'
+import { BatchCounters, type Topic } from '../batching/topic.ts'
+import { type Brokers, PATIENCE_MS } from '../cluster/brokers.ts'
+import type { Connection } from '../cluster/connection.ts'
+import { unsupported } from '../cluster/handshake.ts'
+import type { Metadata } from '../cluster/metadata.ts'
+import { ProducerError } from '../errors.ts'
+import type { Lane } from './lane.ts'
+import type { Packer } from './packer.ts'
+import type { FlowContext, PartitionFlow } from './partition-flow.ts'
+import { type Attempt, ProduceDraft } from './produce-request.ts'
+import { refuseWaiting } from './settlement.ts'
+import { judge, STORED_SOMEWHERE, unanswered, unmentioned, type Verdict } from './verdict.ts'
+
+const FIRST_ZSTD_VERSION = 7
+/** A request looks no further once this many of its batches are still being compressed. */
+const MAX_AWAITED_BATCHES = 16
+const WRITTEN: Verdict = { ruling: STORED_SOMEWHERE, mayBeWritten: false }
+
+export interface SenderContext extends FlowContext {
+  readonly brokers: Brokers
+  readonly metadata: Metadata
+  readonly packer: Packer
+  /** The highest Produce version that the transaction protocol allows. */
+  readonly produceVersionCap: number
+  /** Whether the batch has lingered enough and its identity allows it to go. If not, the flow is set to wait. */
+  mayGo(flow: PartitionFlow, batch: Batch): boolean
+  /** The attempt was lost with its connection, and may yet be carried out. */
+  attemptAbandoned(batch: Batch): void
+}
+
+/** Fills a lane's connection with Produce requests, and hands each answer to its partition. */
+export class Sender {
+  /** Attempts that failed and left their batch to be sent again. */
+  retries = 0
+  readonly #context: SenderContext
+
+  constructor(context: SenderContext) {
+    this.#context = context
+  }
+
+  serve(lane: Lane): void {
+    const { scheduler, settings } = this.#context.runtime
+    const connection = lane.endpoint.demand()
+    if (connection === null) {
+      this.#doubtLeader(lane)
+      return
+    }
+    lane.refreshAtMs = null
+    if (scheduler.nowMs < connection.throttledUntilMs) {
+      scheduler.pumpBy(connection.throttledUntilMs)
+      return
+    }
+    while (lane.ready.size > 0 && connection.inFlight < settings.maxInFlight) {
+      const draft = this.#fill(lane, connection)
+      if (draft === null) return
+      this.#send(lane, connection, draft)
+    }
+  }
+
+  /** A leader that cannot be reached may be leader no longer. */
+  #doubtLeader(lane: Lane): void {
+    const { metadata, runtime } = this.#context
+    const { scheduler } = runtime
+    const { failures } = lane.endpoint
+    lane.refreshAtMs ??= scheduler.nowMs + PATIENCE_MS
+    if (scheduler.nowMs >= lane.refreshAtMs || (failures > 0 && failures !== lane.refreshedForFailures)) {
+      lane.refreshAtMs = scheduler.nowMs + PATIENCE_MS
+      lane.refreshedForFailures = failures
+      for (const flow of lane.ready) metadata.want(flow.view)
+    }
+    scheduler.pumpBy(lane.refreshAtMs)
+  }
+
+  /** Returns null rather than an empty request. */
+  #fill(lane: Lane, connection: Connection): ProduceDraft | null {
+    const context = this.#context
+    const version = connection.versionOf(
+      PRODUCE,
+      Math.min(context.produceVersionCap, lane.versionCap ?? PRODUCE.maxVersion),
+    )
+    const draft = new ProduceDraft(version ?? PRODUCE.minVersion, context.runtime.settings)
+    let awaited = 0
+    let awaitedTopic: Topic | null = null
+    for (const flow of lane.ready) {
+      const batch = flow.nextFor(connection)
+      if (batch === null || !context.mayGo(flow, batch) || this.#refuses(flow, connection, version))
+        lane.ready.delete(flow)
+      else if (draft.version >= FIRST_TOPIC_ID_VERSION && flow.view.id === null) {
+        lane.versionCap = FIRST_TOPIC_ID_VERSION - 1
+        return this.#fill(lane, connection)
+      } else if (!context.packer.pack(batch)) {
+        awaitedTopic = flow.queue.topic
+        if (++awaited >= MAX_AWAITED_BATCHES) break
+      } else if (!draft.tryAdd(flow, batch)) return draft
+    }
+    // A topic's batches wait for its others to be compressed, so as to share a request. Another topic's never do.
+    return draft.attempts.every(({ flow }) => flow.queue.topic === awaitedTopic) ? null : draft
+  }
+
+  /** Fails, before sending, what this broker cannot take. */
+  #refuses(flow: PartitionFlow, { peer }: Connection, version: number | null): boolean {
+    if (version !== null && (version >= FIRST_ZSTD_VERSION || flow.queue.topic.settings.codec !== 'zstd')) return false
+    const remedy =
+      version === null
+        ? 'Millrace needs Kafka 1.0 or later.'
+        : "zstd needs Produce v7, from Kafka 2.1. Set compression: 'lz4'."
+    refuseWaiting(flow, unsupported(peer, PRODUCE, remedy))
+    flow.retryAtMs = this.#context.runtime.scheduler.backoffUntilMs(++flow.failures)
+    this.#context.touch(flow)
+    return true
+  }
+
+  #send(lane: Lane, connection: Connection, draft: ProduceDraft): void {
+    const { store, runtime } = this.#context
+    const { acks, transactionalId, requestTimeoutMs } = runtime.settings
+    for (const { flow, batch } of draft.attempts) {
+      flow.begin(batch)
+      batch.holds++
+      // To the back of the line, so that every partition gets its turn.
+      lane.ready.delete(flow)
+      if (flow.next() !== null) lane.ready.add(flow)
+    }
+    lane.inFlight++
+    const request = { transactionalId, acks, timeoutMs: requestTimeoutMs, topics: draft.topics }
+    const done = (result: ProduceResponse | ProducerError | null): void => this.#take(lane, connection, draft, result)
+    const released = (): void => {
+      for (const { batch } of draft.attempts) store.release(batch)
+      // The buffers of batches that settled first come free only now, and a writer may be waiting for them.
+      if (draft.attempts.some(({ batch }) => batch.phase === 'gone')) runtime.scheduler.requestPump()
+    }
+    if (acks === 0) connection.post(PRODUCE, draft.version, request, done, released)
+    else connection.send(PRODUCE, draft.version, request, done, released)
+  }
+
+  #take(lane: Lane, connection: Connection, draft: ProduceDraft, result: ProduceResponse | ProducerError | null): void {
+    const context = this.#context
+    if (--lane.inFlight === 0) {
+      for (const flow of lane.lingering) context.touch(flow)
+      lane.lingering.clear()
+    }
+    if (result === null) {
+      for (const { flow, batch } of draft.attempts) flow.finish(batch, WRITTEN)
+    } else if (result instanceof ProducerError) {
+      for (const attempt of draft.attempts) {
+        context.attemptAbandoned(attempt.batch)
+        context.metadata.want(attempt.flow.view)
+        this.#finish(attempt, unanswered(result))
+      }
+    } else {
+      draft.match(result)
+      for (const attempt of draft.attempts) this.#takeReply(attempt, connection, draft.version, result)
+    }
+  }
+
+  #takeReply(attempt: Attempt, { peer }: Connection, version: number, response: ProduceResponse): void {
+    const { metadata, brokers, transactional, runtime } = this.#context
+    const { flow, batch, reply } = attempt
+    if (reply === null) {
+      this.#finish(attempt, unmentioned(peer.label))
+      return
+    }
+    const verdict = judge(reply, batch, peer.label, version, transactional)
+    this.#finish(attempt, verdict)
+    if (verdict.ruling.kind === 'stored') return
+    peer.counters.errors++
+    if (invalidatesMetadata(reply.errorCode)) metadata.want(flow.view)
+    if (reply.currentLeader === null) return
+    const { leaderId, leaderEpoch } = reply.currentLeader
+    const address = response.nodeEndpoints.find(({ nodeId }) => nodeId === leaderId)
+    if (address === undefined && !brokers.byId.has(leaderId)) return
+    if (!flow.view.takeHint(flow.queue.partition, leaderId, leaderEpoch)) return
+    if (address !== undefined) brokers.learn(address, peer)
+    runtime.host.reached?.('leader-hint')
+  }
+
+  #finish({ flow, batch }: Attempt, verdict: Verdict): void {
+    const { watcher } = this.#context.runtime
+    const { ruling } = verdict
+    flow.finish(batch, verdict)
+    if ((ruling.kind !== 'retry' && ruling.kind !== 'out-of-sequence') || batch.phase === 'gone') return
+    const { queue, count, attempts } = batch
+    this.retries++
+    queue.counters ??= new BatchCounters()
+    queue.counters.retries++
+    watcher.emit('retry', { topic: queue.topic.name, partition: queue.partition, count, attempts, error: ruling.error })
+    watcher.log('debug', `Retrying: ${ruling.error.message}`)
+  }
+}

@@ -1,0 +1,336 @@
+import { types } from 'node:util'
+import type { Accumulator } from '../batching/accumulator.ts'
+import type { Batch, Fate, Owner, Terms } from '../batching/batch.ts'
+import type { Budget } from '../batching/budget.ts'
+import { invalidRecord } from '../batching/record-stager.ts'
+import type { Topic } from '../batching/topic.ts'
+import { kindOf } from '../config/check.ts'
+import { messageOf, ProducerError, withDetails } from '../errors.ts'
+import type { BatchHandler, FailureMode, Serializer, Serializers } from '../options.ts'
+import type { Delivery, ProducerRecord } from '../records.ts'
+import { type Hub, stoppedError } from './hub.ts'
+import { intercept } from './intercept.ts'
+import { Ledger, type Span } from './ledger.ts'
+import { abortedError, onAbort, RecordWaiter } from './record-waiter.ts'
+import { Reporter } from './reporter.ts'
+
+export type AnyRecord = ProducerRecord<unknown, unknown>
+
+export interface IntakeSettings {
+  readonly failureMode: FailureMode
+  readonly onBatches: BatchHandler | null
+  readonly serializers: Serializers<unknown, unknown> | null
+  readonly terms: Terms
+}
+
+/** What the owner of a private scope wants to know. None of it may run user code. */
+export interface IntakeObserver {
+  stopped?(error: ProducerError): void
+  settled?(batch: Batch, start: number, end: number, fate: Fate): void
+  /** The user's context for what was stored in its place. */
+  contextOf?(stored: unknown): unknown
+}
+
+/** A scope's records between two flushes that cover them. Batches note it once for each run of such records. */
+class Cohort implements Owner {
+  readonly terms: Terms
+  /** The scope's own span, then those of the scopes whose flushes also wait for it. */
+  readonly spans: readonly Span[]
+  readonly #intake: Intake
+
+  constructor(intake: Intake, spans: readonly Span[]) {
+    this.terms = intake.settings.terms
+    this.spans = spans
+    this.#intake = intake
+  }
+
+  retain(): void {
+    for (const span of this.spans) span.pendingRuns++
+  }
+
+  release(): void {
+    for (const span of this.spans) span.release()
+  }
+
+  settled(batch: Batch, start: number, end: number, fate: Fate): void {
+    this.#intake.settled(this.spans[0], batch, start, end, fate)
+  }
+}
+
+const asItIs = (context: unknown): unknown => context
+
+/** The working part of a scope: takes records in, and keeps account of their fates. */
+export class Intake {
+  readonly hub: Hub
+  readonly settings: IntakeSettings
+  /** The failure that stopped this scope. */
+  stoppedBy: ProducerError | null = null
+  /** Whether its records belong to the open transaction. */
+  inTransaction: boolean
+  readonly #accumulator: Accumulator
+  readonly #budget: Budget
+  readonly #ledger: Ledger
+  /** Its own ledger, then its ancestors'. The last is the producer's. */
+  readonly #ledgers: readonly Ledger[]
+  readonly #reporter: Reporter | null
+  readonly #observer: IntakeObserver | null
+  readonly #parent: Intake | null
+  #drains: Map<string | null, { promise: Promise<void>; wake: () => void }> | null = null
+  #cohort: Cohort
+  #seenFlushCount: number
+  /** Why it takes no more records, though nothing has failed. */
+  #endedBy: ProducerError | null = null
+  #isWary: boolean
+
+  /** With an `observer` the scope is private: it has its parent's handler, and its failures are the observer's to tell. */
+  constructor(hub: Hub, parent: Intake | null, settings: IntakeSettings, observer: IntakeObserver | null = null) {
+    this.hub = hub
+    this.settings = settings
+    this.inTransaction = parent?.inTransaction ?? false
+    this.#accumulator = hub.engine.accumulator
+    this.#budget = this.#accumulator.store.budget
+    this.#ledger = new Ledger(settings.failureMode, hub.untold)
+    this.#ledgers = parent === null ? [this.#ledger] : [this.#ledger, ...parent.#ledgers]
+    this.#observer = observer
+    this.#parent = parent
+    this.#reporter = observer !== null && parent !== null ? parent.#reporter : this.#makeReporter(settings.onBatches)
+    this.#isWary = settings.serializers !== null || (observer !== null && parent !== null && parent.#parent !== null)
+    this.#seenFlushCount = hub.flushCount
+    this.#cohort = new Cohort(
+      this,
+      this.#ledgers.map(({ open }) => open),
+    )
+  }
+
+  /** A `'stop'` scope for one call of `sendAll` or `stream`, or for one transaction. */
+  makePrivate(observer: IntakeObserver): Intake {
+    return new Intake(this.hub, this, { ...this.settings, failureMode: 'stop' }, observer)
+  }
+
+  write(record: AnyRecord, context: unknown): boolean {
+    try {
+      return !this.#budget.isCongested(this.#accept(record, context, null))
+    } catch (thrown) {
+      const error = this.#refuse(thrown, record)
+      if (this.settings.failureMode !== 'drop') throw error
+      this.hub.droppedRecords++
+      this.hub.engine.watcher.log('warn', `A record was dropped: ${error.message}`)
+      return error.code !== 'BUFFER_FULL'
+    }
+  }
+
+  send(record: AnyRecord, signal: AbortSignal | undefined): Promise<Delivery> {
+    return new Promise((resolve, reject) => {
+      const waiter = new RecordWaiter(this.hub, resolve, reject)
+      try {
+        if (signal !== undefined && checkSignal(signal).aborted) {
+          throw abortedError(signal, 'The record was not sent.', { outcome: 'not-written' })
+        }
+        this.#accept(record, record?.context, waiter)
+        waiter.span = this.#cohort.spans[0]
+        if (signal !== undefined) waiter.abortOn(signal)
+      } catch (thrown) {
+        reject(this.#refuse(thrown, record))
+      }
+    })
+  }
+
+  flush(signal: AbortSignal | undefined): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const { engine } = this.hub
+      const aborted = (): ProducerError => abortedError(signal as AbortSignal, 'The records are still being sent.')
+      if (signal !== undefined && checkSignal(signal).aborted) throw aborted()
+      const release = engine.holdProcess()
+      const settle = (error: ProducerError | null): void => {
+        release()
+        stopListening?.()
+        if (error === null) resolve()
+        else reject(error)
+      }
+      const stopListening =
+        signal &&
+        onAbort(signal, () => {
+          span.settleFlush = null
+          settle(aborted())
+        })
+      this.hub.flushCount++
+      engine.dispatcher.hurry()
+      const span = this.#ledger.flush(settle)
+    })
+  }
+
+  drained(topic: string | null): Promise<void> {
+    const { hub } = this
+    if (hub.phase !== 'open' || hub.stoppedBy !== null || this.stoppedBy !== null) return this.nextTurn()
+    this.#drains ??= new Map()
+    const drains = this.#drains
+    let drain = drains.get(topic)
+    if (drain === undefined) {
+      const release = hub.engine.holdProcess()
+      let wake = (): void => {}
+      const promise = new Promise<void>((resolve) => {
+        wake = (): void => {
+          drains.delete(topic)
+          cancel()
+          release()
+          resolve()
+        }
+      })
+      const cancel = hub.awaitRoom(topic, wake)
+      drain = { promise, wake }
+      drains.set(topic, drain)
+    }
+    return drain.promise
+  }
+
+  nextTurn(): Promise<void> {
+    return new Promise((resolve) => this.hub.engine.host.defer(resolve))
+  }
+
+  /** Refuses further records with `error`. */
+  end(error: ProducerError): void {
+    this.#endedBy ??= error
+    this.#isWary = true
+    this.#wakeDrains()
+  }
+
+  settled(span: Span, batch: Batch, start: number, end: number, fate: Fate): void {
+    this.#reporter?.add(batch, start, end, fate, this.#observer?.contextOf ?? asItIs)
+    this.#observer?.settled?.(batch, start, end, fate)
+    if (fate.kind === 'stored') return
+    const told = this.#reporter !== null || (this.#observer !== null && this.#endedBy?.code !== 'ABORTED')
+    this.#ledger.fail(span, fate.error, end - start, told)
+    if (this.settings.failureMode !== 'stop') return
+    this.#stop(fate.error)
+    // No gap in the log: what has not been written yet fails too.
+    const { dispatcher } = this.hub.engine
+    if (this.#parent === null && dispatcher.halt === null) dispatcher.setHalt(stoppedError('producer', fate.error))
+  }
+
+  #accept(record: AnyRecord, context: unknown, waiter: RecordWaiter | null): Topic {
+    if (typeof record !== 'object' || record === null) {
+      throw invalidRecord(`A record must be an object such as { topic, value }, not ${kindOf(record)}.`)
+    }
+    if (this.#isWary || this.hub.isWary) return this.#acceptWarily(record, context, waiter)
+    return this.#accumulator.append(record, record.key, record.value, record.headers, context, this.#owner(), waiter)
+  }
+
+  #acceptWarily(record: AnyRecord, context: unknown, waiter: RecordWaiter | null): Topic {
+    const { interceptors } = this.hub
+    const { serializers } = this.settings
+    let { key, value } = record
+    let headers: unknown = record.headers
+    try {
+      if (interceptors.length > 0) {
+        waiter ??= new RecordWaiter(this.hub, null, null)
+        waiter.hooks = []
+        headers = intercept(interceptors, record, waiter.hooks)
+      }
+      if (serializers !== null) {
+        key = serialize('key', serializers.key, key, record.topic)
+        value = serialize('value', serializers.value, value, record.topic)
+      }
+      // Last, as the user's code above may have closed or stopped the producer.
+      const refusal = this.#refusal()
+      if (refusal !== null) throw refusal
+      return this.#accumulator.append(record, key, value, headers, context, this.#owner(), waiter)
+    } catch (thrown) {
+      const error = toRefusal(thrown, record)
+      waiter?.runHooks(error, undefined)
+      throw error
+    }
+  }
+
+  #refusal(): ProducerError | null {
+    const { transactions } = this.hub.engine.dispatcher
+    if (transactions?.fatal?.code === 'FENCED') return withDetails(transactions.fatal, { outcome: 'not-written' })
+    if (transactions !== null && !this.inTransaction && this.hub.phase === 'open') {
+      const message =
+        'A producer with a transactionalId sends only inside a transaction: use producer.transaction(tx => …).'
+      return new ProducerError('INVALID_STATE', message, { outcome: 'not-written' })
+    }
+    return this.hub.refusal() ?? this.#ownRefusal()
+  }
+
+  #ownRefusal(): ProducerError | null {
+    if (this.#endedBy !== null) return this.#endedBy
+    if (this.stoppedBy !== null) return stoppedError('scope', this.stoppedBy)
+    return this.#observer === null || this.#parent === null ? null : this.#parent.#ownRefusal()
+  }
+
+  #owner(): Cohort {
+    if (this.#seenFlushCount === this.hub.flushCount) return this.#cohort
+    this.#seenFlushCount = this.hub.flushCount
+    if (this.#cohort.spans.some((span) => span !== span.ledger.open)) {
+      this.#cohort = new Cohort(
+        this,
+        this.#ledgers.map(({ open }) => open),
+      )
+    }
+    return this.#cohort
+  }
+
+  /** In a `'stop'` scope a refusal is a failure like any other: a checkpoint must not pass the record. */
+  #refuse(thrown: unknown, record: AnyRecord): ProducerError {
+    const error = toRefusal(thrown, record)
+    if (this.settings.failureMode === 'stop' && this.stoppedBy === null && this.#endedBy === null) {
+      this.#ledger.fail(this.#ledger.open, error, 1, true)
+      this.#stop(error)
+    }
+    return error
+  }
+
+  #stop(error: ProducerError): void {
+    if (this.stoppedBy !== null) return
+    this.stoppedBy = error
+    this.#isWary = true
+    this.#wakeDrains()
+    this.#observer?.stopped?.(error)
+    if (this.#parent === null) this.hub.stop(error)
+  }
+
+  #wakeDrains(): void {
+    for (const { wake } of this.#drains?.values() ?? []) wake()
+  }
+
+  #makeReporter(handler: BatchHandler | null): Reporter | null {
+    const { engine, handlers } = this.hub
+    return handler && new Reporter(engine, handlers, handler, (error) => this.#ledger.handlerFailed(error))
+  }
+}
+
+export function checkSignal(signal: AbortSignal): AbortSignal {
+  if (typeof signal?.addEventListener === 'function') return signal
+  throw new ProducerError('INVALID_CONFIG', `signal must be an AbortSignal, not ${kindOf(signal)}.`)
+}
+
+function toRefusal(thrown: unknown, record: AnyRecord | null): ProducerError {
+  const error =
+    thrown instanceof ProducerError ? thrown : invalidRecord(`The record cannot be read: ${messageOf(thrown)}`, thrown)
+  const topic = typeof record?.topic === 'string' ? record.topic.slice(0, 260) : undefined
+  return error.topic === topic && error.outcome ? error : withDetails(error, { topic, outcome: 'not-written' })
+}
+
+/** Null stays null, so that a tombstone is one under any serializer. */
+function serialize(
+  what: 'key' | 'value',
+  serializer: Serializer<unknown> | undefined,
+  field: unknown,
+  topic: string,
+): unknown {
+  if (serializer === undefined || field === null || field === undefined) return field
+  let bytes: unknown
+  try {
+    bytes = serializer(field, topic)
+  } catch (cause) {
+    throw invalidRecord(`The ${what} serializer threw: ${messageOf(cause)}`, cause)
+  }
+  if (typeof bytes === 'string' || bytes === null || ArrayBuffer.isView(bytes)) return bytes
+  if (!types.isPromise(bytes))
+    throw invalidRecord(`The ${what} serializer returned ${kindOf(bytes)}, not a string or a Uint8Array.`)
+  // The refusal is the news. The promise's own rejection must not also end the process.
+  bytes.catch(() => {})
+  throw invalidRecord(
+    `The ${what} serializer returned a promise. Serializers are synchronous: await it first, and send the bytes.`,
+  )
+}

@@ -1,0 +1,113 @@
+import type { Batch, Fate, Waiter } from '../batching/batch.ts'
+import { NO_PARTITION } from '../batching/topic.ts'
+import { ProducerError } from '../errors.ts'
+import { Delivery } from '../records.ts'
+import type { Hub } from './hub.ts'
+import type { OnSettled } from './intercept.ts'
+import type { Span } from './ledger.ts'
+
+/** The promise of a `send`, and the hooks of interceptors, for one record. */
+export class RecordWaiter implements Waiter {
+  batch: Batch | null = null
+  index = 0
+  timestampMs = Number.NaN
+  withdrawal: ProducerError | null = null
+  span: Span | null = null
+  hooks: OnSettled[] | null = null
+  readonly #hub: Hub
+  readonly #resolve: ((delivery: Delivery) => void) | null
+  #reject: ((error: ProducerError) => void) | null
+  #stopListening: (() => void) | null = null
+
+  constructor(
+    hub: Hub,
+    resolve: ((delivery: Delivery) => void) | null,
+    reject: ((error: ProducerError) => void) | null,
+  ) {
+    this.#hub = hub
+    this.#resolve = resolve
+    this.#reject = reject
+  }
+
+  settled(batch: Batch, fate: Fate): void {
+    this.batch = null
+    this.#stopListening?.()
+    if (fate.kind === 'failed') {
+      if (this.#reject !== null && this.span?.failures) this.#hub.untold.told(this.span.failures, 1)
+      this.#reject?.(fate.error)
+      this.runHooks(fate.error, undefined)
+      return
+    }
+    const { topic, partition } = batch.queue
+    const { baseOffset, logAppendTimeMs, logStartOffset } = fate
+    const offset = baseOffset === null ? null : baseOffset + BigInt(this.index)
+    const delivery = new Delivery(
+      topic.name,
+      partition,
+      offset,
+      logAppendTimeMs ?? this.timestampMs,
+      logAppendTimeMs,
+      logStartOffset,
+    )
+    this.#resolve?.(delivery)
+    if (this.hooks !== null) this.runHooks(null, delivery)
+  }
+
+  runHooks(error: ProducerError | null, delivery: Delivery | undefined): void {
+    const { watcher, scheduler } = this.#hub.engine
+    for (const hook of this.hooks ?? [])
+      scheduler.afterPump(() => watcher.guard('An onSettled hook', () => hook(error, delivery)))
+  }
+
+  /** Aborting withdraws a record that was never sent, and otherwise only stops the wait. */
+  abortOn(signal: AbortSignal): void {
+    this.#stopListening = onAbort(signal, () => {
+      const { topic, partition } = (this.batch as Batch).queue
+      if (
+        this.#hub.engine.dispatcher.withdraw(this, abortedError(signal, 'The record was withdrawn before it was sent.'))
+      )
+        return
+      const details = {
+        outcome: 'unknown',
+        topic: topic.name,
+        partition: partition === NO_PARTITION ? undefined : partition,
+      } as const
+      this.#reject?.(abortedError(signal, 'The record had been sent already, and may yet be stored.', details))
+      this.#reject = null
+    })
+  }
+}
+
+export function abortedError(
+  signal: AbortSignal,
+  consequence: string,
+  details: Partial<ProducerError> = {},
+): ProducerError {
+  return new ProducerError('ABORTED', `The call was aborted by its signal. ${consequence}`, {
+    ...details,
+    retriable: true,
+    cause: signal.reason,
+  })
+}
+
+/** One listener serves all the calls that share a signal: Node warns past ten, and removes each in linear time. */
+const abortTasks = new WeakMap<AbortSignal, { tasks: Set<() => void>; listener: () => void }>()
+
+/** Returns the remover. */
+export function onAbort(signal: AbortSignal, task: () => void): () => void {
+  let entry = abortTasks.get(signal)
+  if (entry === undefined) {
+    const tasks = new Set<() => void>()
+    const listener = (): void => {
+      for (const each of tasks) each()
+    }
+    entry = { tasks, listener }
+    abortTasks.set(signal, entry)
+  }
+  const { tasks, listener } = entry
+  if (tasks.size === 0) signal.addEventListener('abort', listener)
+  tasks.add(task)
+  return () => {
+    if (tasks.delete(task) && tasks.size === 0) signal.removeEventListener('abort', listener)
+  }
+}

@@ -1,0 +1,261 @@
+import type { Batch, Fate } from '../batching/batch.ts'
+import { kindOf } from '../config/check.ts'
+import { messageOf, ProducerError, withDetails } from '../errors.ts'
+import { type AnyRecord, checkSignal, type Intake, type IntakeObserver } from './intake.ts'
+import { abortedError, onAbort } from './record-waiter.ts'
+
+/** The source is pulled for about this long before the event loop gets a turn. */
+const SLICE_MS = 2
+/** The clock is read after at most this many records, and sooner if they are slow to come. */
+const MAX_STRIDE = 256
+/** How far the source may run ahead of the oldest record that is not stored yet. */
+const MAX_AHEAD_RECORDS = 2 ** 20
+
+/** How far `sendAll` has got: the unbroken run of stored records from the start, which is a point to resume from. */
+export interface Progress {
+  /** The run's length. */
+  readonly count: number
+  /** The `context` of its last record. */
+  readonly context: unknown
+}
+
+/** The options of `sendAll`. */
+export interface SendAllOptions {
+  /** Stops the pulling and the wait. Records already taken are still sent. */
+  signal?: AbortSignal | undefined
+  /** Called whenever the run has grown. If it throws, `sendAll` stops and rejects. */
+  onProgress?: ((progress: Progress) => void) | undefined
+}
+
+/** The records between the last of the unbroken run and the newest, in a ring. A record's slot is its number, masked. */
+class Window {
+  pulled = 0
+  /** The unbroken run. */
+  count = 0
+  context: unknown
+  #stored = new Uint8Array(1024)
+  #contexts: unknown[] | null = null
+
+  /** Returns the record's tag: a small integer that finds its slot whatever size the ring grows to. */
+  add(context: unknown): number {
+    if (this.pulled - this.count === this.#stored.length) this.#grow()
+    const tag = this.pulled++ % MAX_AHEAD_RECORDS
+    if (context !== undefined) {
+      this.#contexts ??= new Array(this.#stored.length).fill(undefined)
+      this.#contexts[tag & (this.#stored.length - 1)] = context
+    }
+    return tag
+  }
+
+  contextOf(tag: number): unknown {
+    return this.#contexts?.[tag & (this.#stored.length - 1)]
+  }
+
+  /** How many records lie between the run's end and this one. */
+  distanceTo(tag: number): number {
+    return (tag - (this.count % MAX_AHEAD_RECORDS)) & (MAX_AHEAD_RECORDS - 1)
+  }
+
+  markStored(tags: readonly number[], start: number, end: number): void {
+    const stored = this.#stored
+    const mask = stored.length - 1
+    for (let index = start; index < end; index++) stored[tags[index] & mask] = 1
+    for (let slot = this.count % stored.length; stored[slot] === 1; slot = (slot + 1) & mask) {
+      stored[slot] = 0
+      this.count++
+      if (this.#contexts === null) continue
+      this.context = this.#contexts[slot]
+      this.#contexts[slot] = undefined
+    }
+  }
+
+  #grow(): void {
+    const size = this.#stored.length
+    const stored = new Uint8Array(size * 2)
+    const contexts = this.#contexts && new Array(size * 2).fill(undefined)
+    for (let number = this.count; number < this.pulled; number++) {
+      stored[number % (size * 2)] = this.#stored[number % size]
+      if (contexts !== null) contexts[number % (size * 2)] = this.#contexts?.[number % size]
+    }
+    this.#stored = stored
+    this.#contexts = contexts
+  }
+}
+
+/** One call of `sendAll`. It settles by itself, so that a source which never yields again cannot hide a failure. */
+class Transfer implements IntakeObserver {
+  readonly result: Promise<{ count: number }>
+  readonly #intake: Intake
+  readonly #window = new Window()
+  readonly #onProgress: SendAllOptions['onProgress']
+  #settle: (error: unknown, failed: boolean) => void = () => {}
+  #ending = false
+  #failure: { error: unknown; number: number } | null = null
+  #reportedCount = 0
+  #progressDue = false
+  #onAdvance: (() => void) | null = null
+  #sliceStartMs = 0
+  #checkedAtMs = 0
+  #stride = 1
+
+  constructor(
+    parent: Intake,
+    records: Iterable<AnyRecord> | AsyncIterable<AnyRecord>,
+    { signal, onProgress }: SendAllOptions,
+  ) {
+    this.#intake = parent.makePrivate(this)
+    this.#onProgress = onProgress
+    this.result = new Promise((resolve, reject) => {
+      const stopListening = signal && onAbort(signal, () => this.#abort(signal))
+      this.#settle = (error, failed): void => {
+        stopListening?.()
+        this.#settle = (): void => {}
+        if (failed) reject(withResumePoint(error, this.#window))
+        else resolve({ count: this.#window.count })
+      }
+    })
+    if (signal?.aborted) this.#abort(signal)
+    else
+      this.#pull(records).then(
+        () => this.#end(),
+        (error) => this.#fail(error),
+      )
+  }
+
+  readonly contextOf = (tag: unknown): unknown => this.#window.contextOf(tag as number)
+
+  stopped(error: ProducerError): void {
+    this.#fail(error)
+  }
+
+  settled(batch: Batch, start: number, end: number, fate: Fate): void {
+    const window = this.#window
+    const tags = batch.contexts as number[]
+    if (fate.kind === 'failed') {
+      const number = window.count + window.distanceTo(tags[start])
+      if (this.#failure === null || number < this.#failure.number) this.#failure = { error: fate.error, number }
+      return
+    }
+    window.markStored(tags, start, end)
+    this.#onAdvance?.()
+    if (this.#onProgress === undefined || this.#progressDue) return
+    this.#progressDue = true
+    this.#intake.hub.engine.scheduler.afterPump(() => this.#reportProgress())
+  }
+
+  async #pull(records: Iterable<AnyRecord> | AsyncIterable<AnyRecord>): Promise<void> {
+    let untilCheck = 0
+    this.#sliceStartMs = this.#intake.hub.engine.host.nowMs()
+    if (Symbol.asyncIterator in records) {
+      for await (const record of records) {
+        if (this.#ending) return
+        const hasRoom = this.#write(record)
+        if (hasRoom && --untilCheck > 0) continue
+        if (!hasRoom || this.#isTimeToYield()) await this.#pause(hasRoom ? null : record.topic)
+        if (this.#ending) return
+        untilCheck = this.#stride
+      }
+      return
+    }
+    // `for await` would cost a promise for each record.
+    for (const record of records) {
+      const hasRoom = this.#write(record)
+      if (hasRoom && --untilCheck > 0) continue
+      if (!hasRoom || this.#isTimeToYield()) await this.#pause(hasRoom ? null : record.topic)
+      if (this.#ending) return
+      untilCheck = this.#stride
+    }
+  }
+
+  #write(record: AnyRecord): boolean {
+    const window = this.#window
+    return this.#intake.write(record, window.add(record?.context)) && window.pulled - window.count < MAX_AHEAD_RECORDS
+  }
+
+  #isTimeToYield(): boolean {
+    const nowMs = this.#intake.hub.engine.host.nowMs()
+    this.#stride =
+      nowMs - this.#checkedAtMs < SLICE_MS / 8 ? Math.min(MAX_STRIDE, this.#stride * 2) : Math.ceil(this.#stride / 4)
+    this.#checkedAtMs = nowMs
+    return nowMs - this.#sliceStartMs >= SLICE_MS
+  }
+
+  async #pause(congestedTopic: string | null): Promise<void> {
+    const window = this.#window
+    const { host, dispatcher } = this.#intake.hub.engine
+    await (congestedTopic === null ? this.#intake.nextTurn() : this.#intake.drained(congestedTopic))
+    while (window.pulled - window.count >= MAX_AHEAD_RECORDS && !this.#ending) {
+      dispatcher.hurry()
+      await new Promise<void>((resolve) => {
+        this.#onAdvance = resolve
+      })
+    }
+    this.#onAdvance = null
+    this.#sliceStartMs = host.nowMs()
+    this.#checkedAtMs = this.#sliceStartMs
+  }
+
+  #reportProgress(): void {
+    const { count, context } = this.#window
+    this.#progressDue = false
+    if (count === this.#reportedCount || this.#reportedCount < 0) return
+    this.#reportedCount = count
+    try {
+      this.#onProgress?.({ count, context })
+    } catch (cause) {
+      this.#reportedCount = -1
+      this.#fail(new ProducerError('HANDLER_FAILED', `onProgress threw: ${messageOf(cause)}`, { cause }))
+    }
+  }
+
+  #abort(signal: AbortSignal): void {
+    const error = abortedError(signal, 'The records already taken are still being sent.', { outcome: 'unknown' })
+    this.#ending = true
+    this.#reportedCount = -1
+    this.#intake.end(error)
+    this.#onAdvance?.()
+    this.#settle(error, true)
+  }
+
+  #fail(error: unknown): void {
+    this.#failure ??= { error, number: Number.POSITIVE_INFINITY }
+    this.#end()
+  }
+
+  /** What was taken is waited for, so that the resume point is final. */
+  #end(): void {
+    if (this.#ending) return
+    this.#ending = true
+    this.#onAdvance?.()
+    const conclude = (): void => this.#settle(this.#failure?.error, this.#failure !== null)
+    Promise.resolve()
+      .then(() => this.#intake.flush(undefined))
+      .then(conclude, conclude)
+  }
+}
+
+/** The source's own error stays itself, so that its class can still be told. */
+function withResumePoint(error: unknown, { count, context }: Progress): unknown {
+  if (error instanceof ProducerError) return withDetails(error, { count, context })
+  if (error instanceof Error && Object.isExtensible(error) && !('count' in error)) {
+    return Object.assign(error, context === undefined || 'context' in error ? { count } : { count, context })
+  }
+  return new ProducerError('ABORTED', `The source of records failed: ${messageOf(error)}`, {
+    cause: error,
+    count,
+    context,
+  })
+}
+
+export async function sendAll(parent: Intake, records: unknown, options: SendAllOptions): Promise<{ count: number }> {
+  if (
+    typeof records !== 'object' ||
+    records === null ||
+    !(Symbol.iterator in records || Symbol.asyncIterator in records)
+  ) {
+    const message = `sendAll takes an iterable or async iterable of records, not ${kindOf(records)}. For one record, use send.`
+    throw new ProducerError('INVALID_RECORD', message, { outcome: 'not-written', count: 0 })
+  }
+  if (options.signal !== undefined) checkSignal(options.signal)
+  return new Transfer(parent, records as Iterable<AnyRecord>, options).result
+}

@@ -1,0 +1,64 @@
+import type { ProducerIdentity } from './api/api.ts'
+import { CODEC_IDS, type Codec } from './codecs/index.ts'
+import { crc32c } from './kernels/index.ts'
+
+/** The fixed part of a RecordBatch v2. The records follow it. */
+export const BATCH_HEADER_BYTES = 61
+
+const LENGTH_AT = 8
+const LEADER_EPOCH_AT = 12
+const MAGIC_AT = 16
+const CRC_AT = 17
+const ATTRIBUTES_AT = 21
+const LAST_OFFSET_DELTA_AT = 23
+const BASE_TIMESTAMP_AT = 27
+const MAX_TIMESTAMP_AT = 35
+const PRODUCER_ID_AT = 43
+const EPOCH_AT = 51
+const SEQUENCE_AT = 53
+const COUNT_AT = 57
+const TRANSACTIONAL = 0x10
+const SEQUENCE_MODULUS = 2 ** 31
+
+/** What a batch's header says of its records. */
+export interface BatchShape {
+  /** The header and the records as compressed. */
+  readonly wireBytes: number
+  readonly count: number
+  readonly codec: Codec
+  readonly baseTimestampMs: number
+  readonly maxTimestampMs: number
+}
+
+/** Fills in the header in front of the records, the checksum last. It covers the identity, so a new one needs this again. */
+export function stampBatch(
+  bytes: Buffer,
+  shape: BatchShape,
+  identity: ProducerIdentity | null,
+  sequence: number,
+  transactional: boolean,
+): void {
+  writeInt64(bytes, 0, 0)
+  bytes.writeInt32BE(shape.wireBytes - LEADER_EPOCH_AT, LENGTH_AT)
+  bytes.writeInt32BE(-1, LEADER_EPOCH_AT)
+  bytes[MAGIC_AT] = 2
+  bytes.writeInt16BE(CODEC_IDS[shape.codec] | (transactional ? TRANSACTIONAL : 0), ATTRIBUTES_AT)
+  bytes.writeInt32BE(shape.count - 1, LAST_OFFSET_DELTA_AT)
+  writeInt64(bytes, BASE_TIMESTAMP_AT, shape.baseTimestampMs)
+  writeInt64(bytes, MAX_TIMESTAMP_AT, shape.maxTimestampMs)
+  bytes.writeBigInt64BE(identity?.id ?? -1n, PRODUCER_ID_AT)
+  bytes.writeInt16BE(identity?.epoch ?? -1, EPOCH_AT)
+  bytes.writeInt32BE(identity === null ? -1 : sequence, SEQUENCE_AT)
+  bytes.writeInt32BE(shape.count, COUNT_AT)
+  bytes.writeUInt32BE(crc32c(bytes, ATTRIBUTES_AT, shape.wireBytes), CRC_AT)
+}
+
+/** Sequences count records and wrap at 2^31, within one epoch. */
+export function sequenceAfter(sequence: number, count: number): number {
+  return (sequence + count) % SEQUENCE_MODULUS
+}
+
+function writeInt64(bytes: Buffer, at: number, value: number): void {
+  bytes.writeUInt32BE(Math.floor(value / 2 ** 32), at)
+  bytes.writeUInt32BE(value >>> 0, at + 4)
+}
