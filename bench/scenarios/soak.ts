@@ -2,25 +2,27 @@ import { Producer } from 'millrace'
 import { median } from '../statistics.ts'
 import { heldMiB, scenario } from './scenario.ts'
 
-const LIVE_TOPICS = 8
-const STEPS_PER_TENTH = 100
+/** Each step leaves its topics behind. In all they far outnumber those a producer remembers, so a leak would show. */
+const TOPICS_PER_STEP = 10
+const STEPS = 1000
+const STEPS_PER_WEIGHING = 20
 const value = Buffer.alloc(100, 'x')
 
 await scenario(async ({ scale, withSink }) => {
   const recordsPerStep = Math.ceil(100_000 * scale)
-  const tenths: { rate: number; heapMiB: number; heldMiB: number }[] = []
+  const rates: number[] = []
+  const weightsMiB: number[] = []
   await withSink({}, async (brokers) => {
-    // The run lasts under a minute, so topics must age faster than they would in a service.
-    const producer = new Producer({ brokers, metadataMaxAgeMs: 1000 })
-    const topics = Array.from({ length: LIVE_TOPICS }, (_, index) => `first-${index}`)
+    const producer = new Producer({ brokers })
     let steps = 0
 
-    /** Replaces the oldest topic, writes to all, and gives the rate. */
+    /** Writes to new topics, and gives the rate. */
     async function step(): Promise<number> {
-      topics[steps % LIVE_TOPICS] = `soak-${steps++}`
+      const topics = Array.from({ length: TOPICS_PER_STEP }, (_, index) => `soak-${steps}-${index}`)
+      steps++
       const startMs = performance.now()
       for (let i = 0; i < recordsPerStep; i++) {
-        const topic = topics[i % LIVE_TOPICS]
+        const topic = topics[i % TOPICS_PER_STEP]
         if (!producer.write({ topic, value })) await producer.drained(topic)
       }
       await producer.flush()
@@ -28,21 +30,23 @@ await scenario(async ({ scale, withSink }) => {
     }
 
     // A cold first tenth would make any last one look fast.
-    for (let i = 0; i < STEPS_PER_TENTH / 2; i++) await step()
-    while (tenths.length < 10) {
-      const rates: number[] = []
-      while (rates.length < STEPS_PER_TENTH) rates.push(await step())
-      tenths.push({ rate: median(rates), heldMiB: heldMiB(), heapMiB: process.memoryUsage().heapUsed / 2 ** 20 })
+    while (steps < STEPS / 20) await step()
+    while (rates.length < STEPS) {
+      rates.push(await step())
+      if (rates.length % STEPS_PER_WEIGHING === 0) weightsMiB.push(heldMiB())
     }
     await producer.close()
     return steps * recordsPerStep
   })
-  const [first, last] = [tenths[0], tenths[9]]
+  const [firstRate, lastRate] = [rates.slice(0, STEPS / 10), rates.slice(-STEPS / 10)].map(median)
+  // Idle topics are forgotten in sweeps, so memory rises and falls, and only its peaks can be compared.
+  const half = weightsMiB.length / 2
+  const [earlyMiB, lateMiB] = [weightsMiB.slice(0, half), weightsMiB.slice(half)].map((it) => Math.max(...it))
   return [
-    { label: 'Records', value: 10 * STEPS_PER_TENTH * recordsPerStep },
-    { label: 'records/s in the first tenth', value: first.rate },
-    { label: 'The last tenth, as a ratio', value: last.rate / first.rate, goal: { atLeast: 0.9 } },
-    { label: 'Growth of the heap over 900 more topics, MiB', value: last.heapMiB - first.heapMiB, goal: { under: 1 } },
-    { label: 'Growth with buffers, MiB', value: last.heldMiB - first.heldMiB },
+    { label: 'Records', value: STEPS * recordsPerStep },
+    { label: 'records/s in the first tenth', value: firstRate },
+    { label: 'The last tenth, as a ratio', value: lastRate / firstRate, goal: { atLeast: 0.9 } },
+    { label: 'Most MiB of heap and buffers in the first half', value: earlyMiB },
+    { label: 'The second half, as a ratio', value: lateMiB / earlyMiB, goal: { atMost: 1.1 } },
   ]
 })
