@@ -47,7 +47,7 @@ export function closedFault({ host }: Runtime, peer: Peer, stage: string, cause:
   let hint = ''
   if (stage === 'versions')
     hint = ' It never spoke Kafka: check the port, and whether it expects TLS or a client certificate.'
-  if (stage === 'first-request' && host.login === null) {
+  if (stage === 'first-request' && host.login === null && peer.id === null) {
     hint =
       ' It answered nothing after the handshake, as a listener that requires SASL does: if this one does, set the sasl option.'
   }
