@@ -23,7 +23,8 @@ export async function closeProducer(
     let transactionEnded = false
     // A handler may write more, so the end is when neither records nor handlers are left.
     const check = (): void => {
-      if (transactionEnded && handlers.busy === 0 && engine.dispatcher.pendingRecords === 0) resolve(true)
+      const delivered = engine.dispatcher.pendingRecords === 0 || engine.crash !== null
+      if (transactionEnded && handlers.busy === 0 && delivered) resolve(true)
     }
     hub.onPumped = check
     handlers.onIdle = check

@@ -37,6 +37,7 @@ class Cohort implements Owner {
   /** The scope's own span, then those of the scopes whose flushes also wait for it. */
   readonly spans: readonly Span[]
   readonly #intake: Intake
+  #pendingRuns = 0
 
   constructor(intake: Intake, spans: readonly Span[]) {
     this.terms = intake.settings.terms
@@ -45,11 +46,11 @@ class Cohort implements Owner {
   }
 
   retain(): void {
-    for (const span of this.spans) span.pendingRuns++
+    if (this.#pendingRuns++ === 0) for (const span of this.spans) span.pendingCohorts++
   }
 
   release(): void {
-    for (const span of this.spans) span.release()
+    if (--this.#pendingRuns === 0) for (const span of this.spans) span.release()
   }
 
   settled(batch: Batch, start: number, end: number, fate: Fate): void {

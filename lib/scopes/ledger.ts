@@ -68,8 +68,8 @@ export class Untold {
 /** The records that a scope accepted between two flushes. */
 export class Span {
   readonly ledger: Ledger
-  /** Runs of records in batches that have not settled. */
-  pendingRuns = 0
+  /** Groups of its records, one for each scope and flush, that have not settled. */
+  pendingCohorts = 0
   failures: Failures | null = null
   /** The flush that closed the span. `null` while it is open, or once that flush is aborted. */
   settleFlush: ((error: ProducerError | null) => void) | null = null
@@ -80,7 +80,7 @@ export class Span {
   }
 
   release(): void {
-    if (--this.pendingRuns === 0 && this.next !== null) this.ledger.advance()
+    if (--this.pendingCohorts === 0 && this.next !== null) this.ledger.advance()
   }
 }
 
@@ -128,7 +128,7 @@ export class Ledger {
   }
 
   advance(): void {
-    for (let span = this.#oldest; span.next !== null && span.pendingRuns === 0; span = this.#oldest) {
+    for (let span = this.#oldest; span.next !== null && span.pendingCohorts === 0; span = this.#oldest) {
       this.#oldest = span.next
       // A delivery that someone keeps must not keep every later span alive.
       span.next = null
