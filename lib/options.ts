@@ -98,6 +98,11 @@ export interface ScopeOptions<Key = Bytes, Value = Bytes> extends SharedScopeOpt
    * permission. `'fail'`, the default, fails the records. `'retry'` keeps them, in order, until their deadline.
    */
   whenRefused?: 'fail' | 'retry' | undefined
+  /**
+   * Aborting fails the scope's pending records with `ABORTED`, as if their deadline had come, and refuses later ones.
+   * A scope with a signal shares no batches with others.
+   */
+  signal?: AbortSignal | undefined
 }
 
 /** The options of a `Producer`. An unknown one, or a wrong type or range, throws `INVALID_CONFIG`. */

@@ -7,7 +7,7 @@ import { Engine } from './engine.ts'
 import { invalidConfig, ProducerError } from './errors.ts'
 import type { ProducerEvents } from './events.ts'
 import type { Host } from './host.ts'
-import type { ProducerOptions, ScopeOptions } from './options.ts'
+import type { ProducerOptions, ScopeOptions, Serializers } from './options.ts'
 import type { Bytes, Delivery, PartitionInfo, ProducerRecord } from './records.ts'
 import { closeProducer } from './scopes/closing.ts'
 import { closedError, Hub } from './scopes/hub.ts'
@@ -83,6 +83,16 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
     return this.#hub.stoppedBy === null ? this.#engine.brokers.state : 'stopped'
   }
 
+  /** The serializers that this producer was given, for code that stores records before it sends them. */
+  get serializers(): Serializers<Key, Value> {
+    return { ...this.#intake.settings.serializers }
+  }
+
+  /** The `priority` that the `topics` option gives a topic. */
+  priorityOf(topic: string): 'normal' | 'high' {
+    return this.#engine.settings.topics.get(topic)?.highPriority ? 'high' : 'normal'
+  }
+
   // The six methods of the root scope have their documentation in `Scope`, from which editors take it.
 
   send(record: ProducerRecord<Key, Value>, options?: AbortOptions): Promise<Delivery> {
@@ -116,7 +126,7 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
   scope<ScopeKey = Key, ScopeValue = Value>(
     options: ScopeOptions<ScopeKey, ScopeValue> = {},
   ): Scope<ScopeKey, ScopeValue> {
-    const read = new OptionReader(options, '', [...SCOPE_OPTIONS, 'deliveryTimeoutMs', 'whenRefused'])
+    const read = new OptionReader(options, '', [...SCOPE_OPTIONS, 'deliveryTimeoutMs', 'whenRefused', 'signal'])
     return new IntakeScope(new Intake(this.#hub, this.#intake, toIntakeSettings(read, this.#intake.settings)))
   }
 

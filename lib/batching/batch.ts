@@ -17,9 +17,11 @@ export interface Terms {
   /** `null` for the topic's own. */
   readonly deliveryTimeoutMs: number | null
   readonly retriesRefusals: boolean
+  /** The scope may give up on its batches, so it shares none. */
+  readonly exclusive: boolean
 }
 
-export const USUAL_TERMS: Terms = { deliveryTimeoutMs: null, retriesRefusals: false }
+export const USUAL_TERMS: Terms = { deliveryTimeoutMs: null, retriesRefusals: false, exclusive: false }
 
 /** Whose records a run of a batch holds. Every `retain` is followed by one `release`. */
 export interface Owner {
@@ -200,8 +202,7 @@ export function sizeAlone(record: RecordFields): number {
 }
 
 export function sameTerms(one: Terms, other: Terms): boolean {
-  return (
-    one === other ||
-    (one.deliveryTimeoutMs === other.deliveryTimeoutMs && one.retriesRefusals === other.retriesRefusals)
-  )
+  if (one === other) return true
+  if (one.exclusive || other.exclusive) return false
+  return one.deliveryTimeoutMs === other.deliveryTimeoutMs && one.retriesRefusals === other.retriesRefusals
 }

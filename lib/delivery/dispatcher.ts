@@ -1,6 +1,6 @@
 import { PRODUCE } from '../../protocol/api/produce.ts'
 import { Accumulator, type AccumulatorListener } from '../batching/accumulator.ts'
-import type { Batch, Fate, Waiter } from '../batching/batch.ts'
+import type { Batch, Fate, Terms, Waiter } from '../batching/batch.ts'
 import type { BatchStore } from '../batching/batch-store.ts'
 import { NO_PARTITION, type PartitionQueue, type Topic } from '../batching/topic.ts'
 import type { Brokers } from '../cluster/brokers.ts'
@@ -49,6 +49,7 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
   readonly #unadmitted = new Set<PartitionFlow>()
   readonly #readyLanes = new Set<Lane>()
   readonly #withdrawals = new Set<Waiter>()
+  readonly #cancellations = new Map<Terms, ProducerError>()
   #touched: PartitionFlow[] = []
   /** Batches up to this serial linger no more. */
   #hurriedThrough = 0
@@ -98,6 +99,10 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
       }
       this.#withdrawals.clear()
     }
+    if (this.#cancellations.size > 0) {
+      this.#failWhere(({ terms }) => this.#cancellations.get(terms))
+      this.#cancellations.clear()
+    }
     while (this.#touched.length > 0) {
       const flows = this.#touched
       this.#touched = []
@@ -141,10 +146,13 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
 
   /** Fails every batch at once, in flight or not. */
   failAll(error: ProducerError): void {
-    for (const flow of this.#busy) {
-      for (const batch of [...flow.queue.batches]) giveUp(flow, batch, error)
-      this.touch(flow)
-    }
+    this.#failWhere(() => error)
+  }
+
+  /** Has every batch on these terms fail in the next pump, as if its deadline had come. */
+  cancel(terms: Terms, error: ProducerError): void {
+    this.#cancellations.set(terms, error)
+    this.runtime.scheduler.requestPump()
   }
 
   refused(error: ProducerError): void {
@@ -245,6 +253,16 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
     this.#busy.add(flow)
     this.touch(flow)
     return flow
+  }
+
+  #failWhere(errorFor: (batch: Batch) => ProducerError | undefined): void {
+    for (const flow of this.#busy) {
+      for (const batch of [...flow.queue.batches]) {
+        const error = errorFor(batch)
+        if (error !== undefined) giveUp(flow, batch, error)
+      }
+      this.touch(flow)
+    }
   }
 
   #touchAll(flows: Iterable<PartitionFlow>): void {

@@ -1,4 +1,3 @@
-import { types } from 'node:util'
 import type { Accumulator } from '../batching/accumulator.ts'
 import type { Batch, Fate, Owner, Terms } from '../batching/batch.ts'
 import type { Budget } from '../batching/budget.ts'
@@ -6,13 +5,15 @@ import { invalidRecord } from '../batching/record-stager.ts'
 import type { Topic } from '../batching/topic.ts'
 import { kindOf } from '../config/check.ts'
 import { messageOf, ProducerError, withDetails } from '../errors.ts'
-import type { BatchHandler, FailureMode, Serializer, Serializers } from '../options.ts'
+import type { BatchHandler, FailureMode, Serializers } from '../options.ts'
 import type { Delivery, ProducerRecord } from '../records.ts'
+import { serialize } from '../serializers.ts'
 import { type Hub, stoppedError } from './hub.ts'
 import { intercept } from './intercept.ts'
 import { Ledger, type Span } from './ledger.ts'
-import { abortedError, onAbort, RecordWaiter } from './record-waiter.ts'
+import { RecordWaiter } from './record-waiter.ts'
 import { Reporter } from './reporter.ts'
+import { abortedError, checkSignal, onAbort } from './signals.ts'
 
 export type AnyRecord = ProducerRecord<unknown, unknown>
 
@@ -21,6 +22,7 @@ export interface IntakeSettings {
   readonly onBatches: BatchHandler | null
   readonly serializers: Serializers<unknown, unknown> | null
   readonly terms: Terms
+  readonly signal: AbortSignal | null
 }
 
 /** What the owner of a private scope wants to know. None of it may run user code. */
@@ -46,11 +48,15 @@ class Cohort implements Owner {
   }
 
   retain(): void {
-    if (this.#pendingRuns++ === 0) for (const span of this.spans) span.pendingCohorts++
+    if (this.#pendingRuns++ > 0) return
+    for (const span of this.spans) span.pendingCohorts++
+    this.#intake.countCohorts(1)
   }
 
   release(): void {
-    if (--this.#pendingRuns === 0) for (const span of this.spans) span.release()
+    if (--this.#pendingRuns > 0) return
+    for (const span of this.spans) span.release()
+    this.#intake.countCohorts(-1)
   }
 
   settled(batch: Batch, start: number, end: number, fate: Fate): void {
@@ -82,6 +88,8 @@ export class Intake {
   /** Why it takes no more records, though nothing has failed. */
   #endedBy: ProducerError | null = null
   #isWary: boolean
+  #pendingCohorts = 0
+  #stopListening: (() => void) | null = null
 
   /** With an `observer` the scope is private: it has its parent's handler, and its failures are the observer's to tell. */
   constructor(hub: Hub, parent: Intake | null, settings: IntakeSettings, observer: IntakeObserver | null = null) {
@@ -95,7 +103,10 @@ export class Intake {
     this.#observer = observer
     this.#parent = parent
     this.#reporter = observer !== null && parent !== null ? parent.#reporter : this.#makeReporter(settings.onBatches)
-    this.#isWary = settings.serializers !== null || (observer !== null && parent !== null && parent.#parent !== null)
+    this.#isWary =
+      settings.serializers !== null ||
+      settings.signal !== null ||
+      (observer !== null && parent !== null && parent.#parent !== null)
     this.#seenFlushCount = hub.flushCount
     this.#cohort = new Cohort(
       this,
@@ -195,6 +206,22 @@ export class Intake {
     this.#wakeDrains()
   }
 
+  /** The scope listens to its signal only while it has records pending, so that it needs no closing. */
+  countCohorts(change: 1 | -1): void {
+    const { signal, terms } = this.settings
+    if (signal === null) return
+    this.#pendingCohorts += change
+    if (this.#pendingCohorts === 0) {
+      this.#stopListening?.()
+      this.#stopListening = null
+      return
+    }
+    this.#stopListening ??= onAbort(signal, () => {
+      this.hub.engine.dispatcher.cancel(terms, abortedError(signal, 'Its scope gave up on the record.'))
+      this.#wakeDrains()
+    })
+  }
+
   settled(span: Span, batch: Batch, start: number, end: number, fate: Fate): void {
     this.#reporter?.add(batch, start, end, fate, this.#observer?.contextOf ?? asItIs)
     this.#observer?.settled?.(batch, start, end, fate)
@@ -254,6 +281,8 @@ export class Intake {
   }
 
   #ownRefusal(): ProducerError | null {
+    const { signal } = this.settings
+    if (signal?.aborted) return abortedError(signal, 'The scope takes no more records.')
     if (this.#endedBy !== null) return this.#endedBy
     if (this.stoppedBy !== null) return stoppedError('scope', this.stoppedBy)
     return this.#observer === null || this.#parent === null ? null : this.#parent.#ownRefusal()
@@ -300,38 +329,9 @@ export class Intake {
   }
 }
 
-export function checkSignal(signal: AbortSignal): AbortSignal {
-  if (typeof signal?.addEventListener === 'function') return signal
-  throw new ProducerError('INVALID_CONFIG', `signal must be an AbortSignal, not ${kindOf(signal)}.`)
-}
-
 function toRefusal(thrown: unknown, record: AnyRecord | null): ProducerError {
   const error =
     thrown instanceof ProducerError ? thrown : invalidRecord(`The record cannot be read: ${messageOf(thrown)}`, thrown)
   const topic = typeof record?.topic === 'string' ? record.topic.slice(0, 260) : undefined
   return error.topic === topic && error.outcome ? error : withDetails(error, { topic, outcome: 'not-written' })
-}
-
-/** Null stays null, so that a tombstone is one under any serializer. */
-function serialize(
-  what: 'key' | 'value',
-  serializer: Serializer<unknown> | undefined,
-  field: unknown,
-  topic: string,
-): unknown {
-  if (serializer === undefined || field === null || field === undefined) return field
-  let bytes: unknown
-  try {
-    bytes = serializer(field, topic)
-  } catch (cause) {
-    throw invalidRecord(`The ${what} serializer threw: ${messageOf(cause)}`, cause)
-  }
-  if (typeof bytes === 'string' || bytes === null || ArrayBuffer.isView(bytes)) return bytes
-  if (!types.isPromise(bytes))
-    throw invalidRecord(`The ${what} serializer returned ${kindOf(bytes)}, not a string or a Uint8Array.`)
-  // The refusal is the news. The promise's own rejection must not also end the process.
-  bytes.catch(() => {})
-  throw invalidRecord(
-    `The ${what} serializer returned a promise. Serializers are synchronous: await it first, and send the bytes.`,
-  )
 }

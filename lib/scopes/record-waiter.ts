@@ -1,10 +1,11 @@
 import type { Batch, Fate, Waiter } from '../batching/batch.ts'
 import { NO_PARTITION } from '../batching/topic.ts'
-import { ProducerError } from '../errors.ts'
+import type { ProducerError } from '../errors.ts'
 import { Delivery } from '../records.ts'
 import type { Hub } from './hub.ts'
 import type { OnSettled } from './intercept.ts'
 import type { Span } from './ledger.ts'
+import { abortedError, onAbort } from './signals.ts'
 
 /** The promise of a `send`, and the hooks of interceptors, for one record. */
 export class RecordWaiter implements Waiter {
@@ -75,39 +76,5 @@ export class RecordWaiter implements Waiter {
       this.#reject?.(abortedError(signal, 'The record had been sent already, and may yet be stored.', details))
       this.#reject = null
     })
-  }
-}
-
-export function abortedError(
-  signal: AbortSignal,
-  consequence: string,
-  details: Partial<ProducerError> = {},
-): ProducerError {
-  return new ProducerError('ABORTED', `The call was aborted by its signal. ${consequence}`, {
-    ...details,
-    retriable: true,
-    cause: signal.reason,
-  })
-}
-
-/** One listener serves all the calls that share a signal: Node warns past ten, and removes each in linear time. */
-const abortTasks = new WeakMap<AbortSignal, { tasks: Set<() => void>; listener: () => void }>()
-
-/** Returns the remover. */
-export function onAbort(signal: AbortSignal, task: () => void): () => void {
-  let entry = abortTasks.get(signal)
-  if (entry === undefined) {
-    const tasks = new Set<() => void>()
-    const listener = (): void => {
-      for (const each of tasks) each()
-    }
-    entry = { tasks, listener }
-    abortTasks.set(signal, entry)
-  }
-  const { tasks, listener } = entry
-  if (tasks.size === 0) signal.addEventListener('abort', listener)
-  tasks.add(task)
-  return () => {
-    if (tasks.delete(task) && tasks.size === 0) signal.removeEventListener('abort', listener)
   }
 }

@@ -6,6 +6,7 @@ import type { Bytes, Delivery, ProducerRecord } from '../records.ts'
 import type { Intake, IntakeSettings } from './intake.ts'
 import { createRecordStream } from './record-stream.ts'
 import { type SendAllOptions, sendAll } from './send-all.ts'
+import { checkSignal } from './signals.ts'
 
 /** The options of a call that can be aborted. */
 export interface AbortOptions {
@@ -105,9 +106,11 @@ export function toIntakeSettings(read: OptionReader, inherited: IntakeSettings |
     const [key, value] = ['key', 'value'].map((name) => each.callback<Serializer<unknown>>(name) ?? undefined)
     serializers = key || value ? { key, value } : null
   }
-  if (inherited === null) return { failureMode, onBatches, serializers, terms: USUAL_TERMS }
+  if (inherited === null) return { failureMode, onBatches, serializers, terms: USUAL_TERMS, signal: null }
   const deliveryTimeoutMs = read.integer('deliveryTimeoutMs', null, 1, Number.POSITIVE_INFINITY)
   const retriesRefusals = read.oneOf('whenRefused', 'fail', ['fail', 'retry']) === 'retry'
-  const terms = deliveryTimeoutMs === null && !retriesRefusals ? USUAL_TERMS : { deliveryTimeoutMs, retriesRefusals }
-  return { failureMode, onBatches, serializers, terms }
+  const signal = read.raw('signal') === undefined ? null : checkSignal(read.raw('signal') as AbortSignal)
+  const isUsual = deliveryTimeoutMs === null && !retriesRefusals && signal === null
+  const terms = isUsual ? USUAL_TERMS : { deliveryTimeoutMs, retriesRefusals, exclusive: signal !== null }
+  return { failureMode, onBatches, serializers, terms, signal }
 }

@@ -1,8 +1,8 @@
 import type { Batch, Fate } from '../batching/batch.ts'
 import { kindOf } from '../config/check.ts'
 import { messageOf, ProducerError, withDetails } from '../errors.ts'
-import { type AnyRecord, checkSignal, type Intake, type IntakeObserver } from './intake.ts'
-import { abortedError, onAbort } from './record-waiter.ts'
+import type { AnyRecord, Intake, IntakeObserver } from './intake.ts'
+import { abortedError, checkSignal, onAbort } from './signals.ts'
 
 /** The source is pulled for about this long before the event loop gets a turn. */
 const SLICE_MS = 2

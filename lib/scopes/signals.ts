@@ -1,0 +1,41 @@
+import { kindOf } from '../config/check.ts'
+import { ProducerError } from '../errors.ts'
+
+export function checkSignal(signal: AbortSignal): AbortSignal {
+  if (typeof signal?.addEventListener === 'function') return signal
+  throw new ProducerError('INVALID_CONFIG', `signal must be an AbortSignal, not ${kindOf(signal)}.`)
+}
+
+export function abortedError(
+  signal: AbortSignal,
+  consequence: string,
+  details: Partial<ProducerError> = {},
+): ProducerError {
+  return new ProducerError('ABORTED', `The call was aborted by its signal. ${consequence}`, {
+    ...details,
+    retriable: true,
+    cause: signal.reason,
+  })
+}
+
+/** One listener serves all the calls that share a signal: Node warns past ten, and removes each in linear time. */
+const abortTasks = new WeakMap<AbortSignal, { tasks: Set<() => void>; listener: () => void }>()
+
+/** Returns the remover. */
+export function onAbort(signal: AbortSignal, task: () => void): () => void {
+  let entry = abortTasks.get(signal)
+  if (entry === undefined) {
+    const tasks = new Set<() => void>()
+    const listener = (): void => {
+      for (const each of tasks) each()
+    }
+    entry = { tasks, listener }
+    abortTasks.set(signal, entry)
+  }
+  const { tasks, listener } = entry
+  if (tasks.size === 0) signal.addEventListener('abort', listener)
+  tasks.add(task)
+  return () => {
+    if (tasks.delete(task) && tasks.size === 0) signal.removeEventListener('abort', listener)
+  }
+}

@@ -1,0 +1,125 @@
+import { errorMonitor } from 'node:events'
+import type { Writable } from 'node:stream'
+import type { OffsetsRequest } from '../delivery/open-transaction.ts'
+import type { Done } from '../delivery/timed-calls.ts'
+import type { TransactionManager } from '../delivery/transaction-manager.ts'
+import { messageOf, ProducerError } from '../errors.ts'
+import type { Bytes } from '../records.ts'
+import { type TransactionOffsets, toOffsetsRequest } from './consumed-offsets.ts'
+import type { Intake } from './intake.ts'
+import { IntakeScope, type Scope } from './scope.ts'
+
+/** One transaction: a `'stop'` scope whose records become visible together or not at all. Deliveries are provisional until the commit. */
+export interface Transaction<Key = Bytes, Value = Bytes> extends Scope<Key, Value> {
+  /** False once `commit` or `abort` has been called. */
+  readonly isActive: boolean
+  /** Adds consumer offsets to the transaction. If that fails, it can only abort. */
+  sendOffsets(offsets: TransactionOffsets): Promise<void>
+  /** Delivers what is pending and commits. If anything in it failed, it aborts. A rejection's `outcome` is `'aborted'` or `'unknown'`. */
+  commit(): Promise<void>
+  /** Drops what is pending and aborts. After a commit that ended as `'aborted'` there is nothing left to do, and it resolves. */
+  abort(): Promise<void>
+}
+
+export function promised(start: (done: Done) => void): Promise<void> {
+  return new Promise((resolve, reject) => start((error) => (error === null ? resolve() : reject(error))))
+}
+
+function alreadyEnded(): ProducerError {
+  return new ProducerError('INVALID_STATE', 'This transaction has ended. Begin a new one.', { outcome: 'not-written' })
+}
+
+/** The handle of the transaction that `manager` has just begun. */
+export class TransactionScope<Key, Value> extends IntakeScope<Key, Value> implements Transaction<Key, Value> {
+  readonly #intake: Intake
+  readonly #manager: TransactionManager
+  readonly #onEnding: (result: Promise<void>) => void
+  readonly #streams = new Set<Writable>()
+  #runningSendAlls = 0
+  #ending: { commit: boolean; result: Promise<void> } | null = null
+
+  /** `onEnding` hears of the first call of `commit` or `abort`. */
+  constructor(intake: Intake, manager: TransactionManager, onEnding: (result: Promise<void>) => void) {
+    super(intake)
+    this.#intake = intake
+    this.#manager = manager
+    this.#onEnding = onEnding
+  }
+
+  get isActive(): boolean {
+    return this.#ending === null
+  }
+
+  override async sendAll(...args: Parameters<Scope<Key, Value>['sendAll']>): Promise<{ count: number }> {
+    this.#runningSendAlls++
+    try {
+      return await super.sendAll(...args)
+    } catch (thrown) {
+      this.#fail(thrown)
+      throw thrown
+    } finally {
+      this.#runningSendAlls--
+    }
+  }
+
+  override stream(): Writable {
+    const stream = super.stream()
+    this.#streams.add(stream)
+    return stream.on(errorMonitor, (thrown) => this.#fail(thrown)).once('close', () => this.#streams.delete(stream))
+  }
+
+  async sendOffsets(offsets: TransactionOffsets): Promise<void> {
+    if (!this.isActive) throw alreadyEnded()
+    let request: OffsetsRequest
+    try {
+      request = toOffsetsRequest(offsets)
+    } catch (thrown) {
+      this.#fail(thrown)
+      throw thrown
+    }
+    if (request.topics.length > 0) await promised((done) => this.#manager.sendOffsets(request, done))
+  }
+
+  async commit(): Promise<void> {
+    if (this.#ending?.commit !== false) return this.ended()
+    throw new ProducerError('TRANSACTION_ABORTED', 'The transaction was aborted, so it cannot commit.', {
+      outcome: 'aborted',
+    })
+  }
+
+  async abort(): Promise<void> {
+    if (!this.#ending?.commit) return this.#end(false)
+    const error = await this.#ending.result.then(
+      () => null,
+      (thrown: ProducerError) => thrown,
+    )
+    if (error === null) throw new ProducerError('INVALID_STATE', 'The transaction has committed, so it cannot abort.')
+    if (error.outcome !== 'aborted') throw error
+  }
+
+  /** Waits for the commit or abort that was called. If neither was, commits. */
+  ended(): Promise<void> {
+    if (this.#runningSendAlls > 0 || [...this.#streams].some((stream) => stream.writableLength > 0 || stream.errored)) {
+      const message = 'A sendAll or stream had not finished at the commit. Await it first.'
+      this.#fail(new ProducerError('INVALID_STATE', message))
+    }
+    return this.#end(true)
+  }
+
+  /** A part of what was meant must never commit as if it were the whole, even if the caller swallows the error. */
+  #fail(thrown: unknown): void {
+    if (!this.isActive) return
+    this.#manager.fail(
+      thrown instanceof ProducerError ? thrown : new ProducerError('ABORTED', messageOf(thrown), { cause: thrown }),
+    )
+  }
+
+  #end(commit: boolean): Promise<void> {
+    if (this.#ending === null) {
+      this.#intake.end(alreadyEnded())
+      this.#ending = { commit, result: promised((done) => this.#manager.end(commit, done)) }
+      this.#onEnding(this.#ending.result)
+    }
+    return this.#ending.result
+  }
+}

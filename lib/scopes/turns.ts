@@ -1,0 +1,63 @@
+import type { Engine } from '../engine.ts'
+import { ProducerError } from '../errors.ts'
+import { Alarm, NEVER } from '../scheduler.ts'
+
+interface Waiting {
+  resolve(): void
+  reject(error: ProducerError): void
+}
+
+/** Lets transactions go one at a time, in call order. */
+export class Turns {
+  readonly #engine: Engine
+  readonly #waiting = new Set<Waiting>()
+  readonly #alarm = new Alarm(() => this.#giveUp())
+  #isTaken = false
+  #isWithCaller = false
+
+  constructor(engine: Engine) {
+    this.#engine = engine
+  }
+
+  /** Resolves when the turn is the caller's, who must `pass` it on. */
+  async take(): Promise<void> {
+    if (!this.#isTaken) {
+      this.#isTaken = true
+      return
+    }
+    await new Promise<void>((resolve, reject) => {
+      this.#waiting.add({ resolve, reject })
+      this.#watch()
+    }).finally(this.#engine.holdProcess())
+  }
+
+  /** Whether the turn now lasts as long as the user's code likes. The producer's own waits have their own limits. */
+  setWithCaller(isWithCaller: boolean): void {
+    this.#isWithCaller = isWithCaller
+    this.#watch()
+  }
+
+  pass(): void {
+    const [next] = this.#waiting
+    this.#isTaken = this.#waiting.delete(next)
+    next?.resolve()
+  }
+
+  /** A handle that is never ended must not leave every later transaction hanging. */
+  #watch(): void {
+    const { scheduler, host, settings } = this.#engine
+    if (!this.#isWithCaller || this.#waiting.size === 0) scheduler.set(this.#alarm, NEVER)
+    else if (this.#alarm.atMs === NEVER) {
+      scheduler.set(this.#alarm, host.nowMs() + settings.transactionTimeoutMs)
+      scheduler.requestPump()
+    }
+  }
+
+  #giveUp(): void {
+    const message =
+      `This transaction has waited transactionTimeoutMs (${this.#engine.settings.transactionTimeoutMs}) for the open ` +
+      'one to end. Commit or abort each transaction that beginTransaction gives.'
+    for (const { reject } of this.#waiting) reject(new ProducerError('INVALID_STATE', message))
+    this.#waiting.clear()
+  }
+}
