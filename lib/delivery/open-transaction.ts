@@ -3,10 +3,10 @@ import { ADD_PARTITIONS_TO_TXN } from '../../protocol/api/add-partitions-to-txn.
 import type { PartitionErrorsResponse, ProducerIdentity } from '../../protocol/api/api.ts'
 import { TXN_OFFSET_COMMIT, type TxnOffsetCommitRequest } from '../../protocol/api/txn-offset-commit.ts'
 import { isRetriable, NONE, OPERATION_NOT_ATTEMPTED, UNKNOWN_SERVER_ERROR } from '../../protocol/error-codes.ts'
-import type { Batch } from '../batching/batch.ts'
 import type { PartitionQueue } from '../batching/topic.ts'
-import type { ProducerError } from '../errors.ts'
+import { ProducerError } from '../errors.ts'
 import type { Coordinators } from './coordinators.ts'
+import { TransactionDoubts } from './transaction-doubts.ts'
 
 export type OffsetsRequest = Omit<TxnOffsetCommitRequest, 'transactionalId' | 'identity'>
 
@@ -20,7 +20,7 @@ export interface OpenTransactionListener {
   refused(error: ProducerError): void
 }
 
-/** What one transaction holds, what the coordinator has yet to hear of, and which of its requests may still turn up. */
+/** What one transaction holds, and what the coordinators have yet to hear of. */
 export class OpenTransaction {
   /** Whether the coordinator may know of it. Ending one that it does not know is an error. */
   announced = false
@@ -29,13 +29,7 @@ export class OpenTransaction {
   failure: ProducerError | null = null
   /** An EndTxn went out without a clear answer. */
   endInDoubt = false
-  /** Some request was lost with its connection, and may still be carried out. */
-  hasAbandoned = false
-  /** One of those would change the next transaction if it came late: an EndTxn or an offset commit. */
-  hasStrayControl = false
-  /** A batch that did not become part of the transaction may still be written. */
-  hasStrayBatch = false
-  readonly abandonedBatches = new WeakSet<Batch>()
+  readonly doubts = new TransactionDoubts()
   readonly #transactionalId: string
   readonly #identity: ProducerIdentity
   readonly #implicitAdds: boolean
@@ -43,6 +37,8 @@ export class OpenTransaction {
   readonly #added = new Set<PartitionQueue>()
   readonly #toAdd = new Set<PartitionQueue>()
   readonly #groups = new Set<string>()
+  /** The offset commits of which a copy may still turn up. */
+  readonly #strayOffsets = new Set<OffsetsRequest>()
 
   /** Under protocol v2 (`implicitAdds`), a write adds its own partition or group. */
   constructor(
@@ -75,7 +71,7 @@ export class OpenTransaction {
 
   readonly #inDoubt = (abandoned: boolean): void => {
     this.announced = true
-    this.hasAbandoned ||= abandoned
+    if (abandoned) this.doubts.abandoned('add')
   }
 
   #addPartitions(coordinators: Coordinators): void {
@@ -128,7 +124,12 @@ export class OpenTransaction {
   #commitOffsets(coordinators: Coordinators): void {
     const [pending] = this.offsets
     const { groupId, generationId, memberId, groupInstanceId } = pending.request
-    const hasGroupMetadata = (generationId ?? memberId ?? groupInstanceId ?? null) !== null
+    const hasGroupMetadata = (generationId ?? -1) >= 0 || Boolean(memberId || groupInstanceId)
+    if ([...this.#strayOffsets].some((stray) => contradicts(stray, pending.request))) {
+      const message = `Earlier offsets of group ${groupId} went unanswered, and a late copy could undo these. Abort, and run the transaction again.`
+      this.#listener.refused(new ProducerError('CONNECTION_FAILED', message, { retriable: true }))
+      return
+    }
     this.announced = true
     coordinators.run(
       {
@@ -145,8 +146,9 @@ export class OpenTransaction {
         },
         refused: this.#listener.refused,
         inDoubt: (abandoned) => {
-          this.#inDoubt(abandoned)
-          this.hasStrayControl ||= abandoned
+          if (!abandoned) return
+          this.doubts.abandoned('offsets')
+          this.#strayOffsets.add(pending.request)
         },
       },
       true,
@@ -161,4 +163,14 @@ function worstErrorCode({ topics }: PartitionErrorsResponse): number {
   if (errors.length === 0) return all.length > 0 ? NONE : UNKNOWN_SERVER_ERROR
   const real = errors.filter((code) => code !== OPERATION_NOT_ATTEMPTED)
   return real.find((code) => !isRetriable(code)) ?? real[0] ?? OPERATION_NOT_ATTEMPTED
+}
+
+/** Offset commits have no sequence: within a transaction, the last to arrive wins. */
+function contradicts(earlier: OffsetsRequest, later: OffsetsRequest): boolean {
+  if (earlier.groupId !== later.groupId) return false
+  return later.topics.some(({ name, partitions }) => {
+    const before = earlier.topics.find((topic) => topic.name === name)?.partitions ?? []
+    const offsets = new Map(before.map(({ partition, offset }) => [partition, offset]))
+    return partitions.some(({ partition, offset }) => (offsets.get(partition) ?? offset) !== offset)
+  })
 }

@@ -5,12 +5,13 @@ import { PRODUCE } from '../../protocol/api/produce.ts'
 import type { Batch } from '../batching/batch.ts'
 import type { PartitionQueue } from '../batching/topic.ts'
 import type { Brokers } from '../cluster/brokers.ts'
-import { ProducerError, withDetails } from '../errors.ts'
+import { type ProducerError, withDetails } from '../errors.ts'
 import type { Runtime } from '../runtime.ts'
-import { Alarm, NEVER } from '../scheduler.ts'
 import { Coordinators } from './coordinators.ts'
 import type { Identities } from './identities.ts'
 import { type OffsetsRequest, OpenTransaction } from './open-transaction.ts'
+import { type Done, TimedCalls } from './timed-calls.ts'
+import { aborted, fenced, isFencing, tooOld } from './transaction-errors.ts'
 import { NEXT, nextState, type TransactionInput, type TransactionState } from './transaction-state.ts'
 
 // The broker infers the transaction protocol from the versions of the requests (KIP-890).
@@ -21,7 +22,7 @@ const FIRST_RENEWING_VERSION = 3
 /** A broker with this version of Produce checks that a write belongs to an open transaction. */
 const FIRST_VERIFYING_PRODUCE_VERSION = 10
 
-export type Done = (error: ProducerError | null) => void
+const ENDING: readonly TransactionState[] = ['draining', 'committing', 'aborting', 'renewing']
 
 export interface TransactionContext {
   readonly runtime: Runtime
@@ -42,8 +43,7 @@ export class TransactionManager implements Identities {
   readonly #id: string
   readonly #context: TransactionContext
   readonly #coordinators: Coordinators
-  /** Every call that has not been answered. */
-  readonly #calls = new Set<Done>()
+  readonly #calls: TimedCalls
   readonly #awaitingReady = new Set<Done>()
   #open: OpenTransaction | null = null
   #ending: { commit: boolean; done: Done } | null = null
@@ -56,6 +56,10 @@ export class TransactionManager implements Identities {
     this.#id = transactionalId
     this.#context = context
     this.#coordinators = new Coordinators(context.runtime, context.brokers)
+    this.#calls = new TimedCalls(
+      context.runtime,
+      () => this.lastFault ?? context.brokers.lastFault ?? this.#open?.failure ?? null,
+    )
   }
 
   get lastFault(): ProducerError | null {
@@ -73,10 +77,12 @@ export class TransactionManager implements Identities {
   /** Answers once the producer has its id, and the last transaction is truly over. */
   whenReady(done: Done): void {
     if (this.state === 'unborn') this.#step('init')
-    const call = this.#call('the transaction coordinator', done, false)
+    const call = this.#calls.add('the transaction coordinator', (error) => {
+      this.#awaitingReady.delete(call)
+      done(error)
+    })
     if (this.fatal !== null) call(this.fatal)
-    else if (this.current !== null && !['draining', 'committing', 'aborting', 'renewing'].includes(this.state))
-      call(null)
+    else if (this.current !== null && !ENDING.includes(this.state)) call(null)
     else this.#awaitingReady.add(call)
   }
 
@@ -85,19 +91,20 @@ export class TransactionManager implements Identities {
     this.#step('begin')
     this.#open = new OpenTransaction(this.#id, this.current as ProducerIdentity, this.#usesV2, {
       admitted: () => this.#context.admitted(),
-      refused: (error) => (isFencing(error) ? this.#die(error) : this.fail(error)),
+      // Under v2 a stale epoch may be only a timeout, which the abort will tell from a rival and recover from.
+      refused: (error) => (isFencing(error) && !this.#usesV2 ? this.#die(error) : this.fail(error)),
     })
   }
 
   sendOffsets(request: OffsetsRequest, done: Done): void {
-    const call = this.#call('the offsets to be taken', done, true)
+    const call = this.#calls.add('the offsets to be taken', done, this.#expired)
     if (this.state === 'open') this.#open?.offsets.push({ request, done: call })
     else call(this.fatal ?? aborted(this.#open?.failure ?? null))
   }
 
   /** A commit of a transaction in which anything has failed becomes an abort, and is answered with that failure. */
   end(commit: boolean, done: Done): void {
-    const call = this.#call(`the transaction to ${commit ? 'commit' : 'abort'}`, done, true)
+    const call = this.#calls.add(`the transaction to ${commit ? 'commit' : 'abort'}`, done, this.#expired)
     if (this.fatal !== null) {
       call(withDetails(this.fatal, { outcome: 'aborted' }))
       return
@@ -129,19 +136,16 @@ export class TransactionManager implements Identities {
     this.fatal = error
     this.#step('fatal')
     this.#ending?.done(withDetails(error, { outcome }))
-    for (const call of this.#calls) call(error)
+    this.#calls.failAll(error)
   }
 
   batchFailed(batch: Batch, error: ProducerError): void {
-    const open = this.#open as OpenTransaction
-    open.hasStrayBatch ||= error.outcome === 'unknown' || open.abandonedBatches.has(batch)
+    this.#open?.doubts.batchFailed(batch, error)
     this.fail(error)
   }
 
   attemptAbandoned(batch: Batch): void {
-    if (this.#open === null) return
-    this.#open.hasAbandoned = true
-    this.#open.abandonedBatches.add(batch)
+    this.#open?.doubts.attemptAbandoned(batch)
   }
 
   admits(queue: PartitionQueue): boolean {
@@ -157,10 +161,11 @@ export class TransactionManager implements Identities {
     const open = this.#open as OpenTransaction
     const waitsForOffsets = this.state === 'flushing' && open.offsets.length > 0
     if (NEXT[this.state].drained !== undefined && this.#context.isDrained && !waitsForOffsets) this.#step('drained')
-    if (this.state === 'initialising' || this.state === 'renewing') this.#identify(urgent)
+    // A first id fences its last holder, so it is not asked for once every caller has been told that it failed.
+    if (this.state === 'renewing' || (this.state === 'initialising' && urgent)) this.#identify(urgent)
     else if (this.state === 'open' || this.state === 'flushing') open.advance(this.#coordinators)
     else if (this.state === 'committing' || this.state === 'aborting') {
-      if (open.announced) this.#sendEnd(open, this.state === 'committing', urgent)
+      if (open.announced) this.#sendEnd(open, this.state === 'committing')
       else this.#ended(open, this.state === 'committing')
     }
   }
@@ -176,32 +181,9 @@ export class TransactionManager implements Identities {
     return this.state === 'committing' && (sent || this.fatal === null) ? 'unknown' : 'aborted'
   }
 
-  /** Wraps `done` so that it is called once, by `deliveryTimeoutMs` at the latest. */
-  #call(what: string, done: Done, failsTransaction: boolean): Done {
-    const { scheduler, host, settings } = this.#context.runtime
-    const limitMs = settings.topicDefaults.deliveryTimeoutMs
-    const alarm = new Alarm(() => {
-      const cause = this.lastFault ?? this.#context.brokers.lastFault ?? this.#open?.failure ?? undefined
-      const message =
-        `deliveryTimeoutMs (${limitMs}) ran out while waiting for ${what}. ${cause?.message ?? ''}`.trimEnd()
-      const error = new ProducerError('DELIVERY_TIMEOUT', message, {
-        retriable: true,
-        waitingFor: 'transaction',
-        cause,
-      })
-      if (failsTransaction) this.fail(error)
-      call(failsTransaction ? withDetails(error, { outcome: this.#outcome() }) : error)
-    })
-    const call: Done = (error) => {
-      if (!this.#calls.delete(call)) return
-      this.#awaitingReady.delete(call)
-      scheduler.set(alarm, NEVER)
-      done(error)
-    }
-    this.#calls.add(call)
-    scheduler.set(alarm, host.nowMs() + limitMs)
-    scheduler.requestPump()
-    return call
+  readonly #expired = (error: ProducerError): ProducerError => {
+    this.fail(error)
+    return withDetails(error, { outcome: this.#outcome() })
   }
 
   #answerReady(error: ProducerError | null): void {
@@ -250,7 +232,8 @@ export class TransactionManager implements Identities {
     this.#wantsNewEpoch = false
   }
 
-  #sendEnd(open: OpenTransaction, commit: boolean, urgent: boolean): void {
+  /** It goes on when nobody waits any more, as an open transaction holds up every `read_committed` consumer. */
+  #sendEnd(open: OpenTransaction, commit: boolean): void {
     this.#coordinators.run(
       {
         to: { keyType: 'transaction', key: this.#id },
@@ -264,17 +247,17 @@ export class TransactionManager implements Identities {
         refused: (error) => this.#endRefused(open, commit, error),
         inDoubt: (abandoned) => {
           open.endInDoubt = true
-          open.hasAbandoned ||= abandoned
-          open.hasStrayControl ||= abandoned
+          if (abandoned) open.doubts.abandoned('end')
         },
       },
-      urgent,
+      true,
     )
   }
 
   #endRefused(open: OpenTransaction, commit: boolean, error: ProducerError): void {
     if (this.state === 'dead') return
-    if (error.kafkaCode === 'INVALID_TXN_STATE') {
+    // Under v1 a late InitProducerId can wipe the record of a commit, so a refused repeat proves nothing.
+    if (error.kafkaCode === 'INVALID_TXN_STATE' && (this.#usesV2 || !commit || !open.endInDoubt)) {
       // Nothing is open: the coordinator has timed the transaction out, or never heard of it.
       open.failure ??= withDetails(error, { retriable: true })
       this.#wantsNewEpoch = true
@@ -297,10 +280,11 @@ export class TransactionManager implements Identities {
     this.#open = null
     this.#context.setHalt(null)
     if (identity !== null) this.#adopt(identity)
-    else this.#wantsNewEpoch ||= open.hasAbandoned
+    else this.#wantsNewEpoch ||= open.doubts.hasAbandoned
     this.#step(this.#wantsNewEpoch && this.#canRenew ? 'spent' : 'ended')
     ending?.done(ending.commit && !committed ? withDetails(aborted(open.failure), { outcome: 'aborted' }) : null)
-    if ((open.hasStrayBatch && !this.#brokerVerifies) || (open.hasStrayControl && !this.#canRenew)) this.#die(tooOld())
+    if (!committed && open.doubts.needsVerification && !this.#brokerVerifies) this.#die(tooOld('3.7'))
+    else if (open.doubts.needsNewEpoch && !this.#canRenew) this.#die(tooOld('2.5'))
     else if (this.state === 'ready') this.#answerReady(null)
   }
 
@@ -312,35 +296,4 @@ export class TransactionManager implements Identities {
     this.#context.setHalt(error)
     this.#context.failAll(error)
   }
-}
-
-function isFencing({ kafkaCode }: ProducerError): boolean {
-  return (
-    kafkaCode === 'PRODUCER_FENCED' ||
-    kafkaCode === 'INVALID_PRODUCER_EPOCH' ||
-    kafkaCode === 'INVALID_PRODUCER_ID_MAPPING'
-  )
-}
-
-function fenced(transactionalId: string, cause: ProducerError): ProducerError {
-  const message =
-    `This producer no longer holds transactional id ${transactionalId}. Either another producer has started with that ` +
-    'id, or the coordinator ended a transaction that outlasted transactionTimeoutMs, or it has expired the id after ' +
-    'days of disuse. Close this producer, and make a new one only if it has no successor.'
-  return new ProducerError('FENCED', message, { broker: cause.broker, kafkaCode: cause.kafkaCode, cause })
-}
-
-function aborted(cause: ProducerError | null): ProducerError {
-  const message = cause === null ? 'The transaction was aborted.' : `The transaction was aborted. ${cause.message}`
-  return new ProducerError('TRANSACTION_ABORTED', message, {
-    retriable: cause?.retriable ?? true,
-    cause: cause ?? undefined,
-  })
-}
-
-function tooOld(): ProducerError {
-  const message =
-    'A request of the last transaction went unanswered and may still arrive, and this broker is too old to keep it ' +
-    'out of the next. Close this producer and make a new one. From Kafka 3.7 the producer carries on by itself.'
-  return new ProducerError('UNSUPPORTED', message)
 }

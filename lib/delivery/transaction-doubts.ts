@@ -1,0 +1,33 @@
+import type { Batch } from '../batching/batch.ts'
+import type { ProducerError } from '../errors.ts'
+
+/** The requests of one transaction that may still turn up, and what it takes to keep them out of the next. */
+export class TransactionDoubts {
+  /** Some request was lost with its connection, and may still be carried out. */
+  hasAbandoned = false
+  /** Under the same epoch, a late request would change the next transaction, or a sequence would serve twice. */
+  needsNewEpoch = false
+  /** A late write would join the next transaction even so, unless the broker checks it with the coordinator. */
+  needsVerification = false
+  readonly #abandonedBatches = new WeakSet<Batch>()
+  readonly #failedBatches = new WeakSet<Batch>()
+
+  abandoned(request: 'add' | 'offsets' | 'end'): void {
+    this.hasAbandoned = true
+    this.needsNewEpoch ||= request !== 'add'
+    this.needsVerification ||= request === 'offsets'
+  }
+
+  /** If a retry is acknowledged, the late copy is a mere repeat. A batch can also fail before its attempt returns. */
+  attemptAbandoned(batch: Batch): void {
+    this.hasAbandoned = true
+    this.#abandonedBatches.add(batch)
+    this.needsVerification ||= this.#failedBatches.has(batch)
+  }
+
+  batchFailed(batch: Batch, error: ProducerError): void {
+    this.#failedBatches.add(batch)
+    this.needsNewEpoch ||= error.outcome === 'unknown'
+    this.needsVerification ||= this.#abandonedBatches.has(batch)
+  }
+}

@@ -1,0 +1,33 @@
+import { ProducerError } from '../errors.ts'
+
+export function isFencing({ kafkaCode }: ProducerError): boolean {
+  return (
+    kafkaCode === 'PRODUCER_FENCED' ||
+    kafkaCode === 'INVALID_PRODUCER_EPOCH' ||
+    kafkaCode === 'INVALID_PRODUCER_ID_MAPPING'
+  )
+}
+
+export function fenced(transactionalId: string, cause: ProducerError): ProducerError {
+  const message =
+    `This producer no longer holds transactional id ${transactionalId}. Either another producer has started with that ` +
+    'id, or the coordinator ended a transaction that outlasted transactionTimeoutMs, or it has expired the id after ' +
+    'days of disuse. Close this producer, and make a new one only if it has no successor.'
+  return new ProducerError('FENCED', message, { broker: cause.broker, kafkaCode: cause.kafkaCode, cause })
+}
+
+export function aborted(cause: ProducerError | null): ProducerError {
+  const message = cause === null ? 'The transaction was aborted.' : `The transaction was aborted. ${cause.message}`
+  return new ProducerError('TRANSACTION_ABORTED', message, {
+    retriable: cause?.retriable ?? true,
+    cause: cause ?? undefined,
+  })
+}
+
+/** `release` is the first Kafka that can be made safe. */
+export function tooOld(release: string): ProducerError {
+  const message =
+    'A request of the last transaction was left in doubt, and this broker is too old to keep it out of the next. ' +
+    `Close this producer and make a new one. From Kafka ${release} the producer carries on by itself.`
+  return new ProducerError('UNSUPPORTED', message)
+}
