@@ -23,7 +23,10 @@ export function makeDeclarations() {
     const reached = new Set(entries)
     for (const module of reached) {
       const text = readText(`${emitted}/${module}.d.ts`)
-      if (text === '') faults.push(`tsc gave no declarations for ${module}.ts\n${compilerOutput}`)
+      if (text === '') {
+        faults.push(`tsc gave no declarations for ${module}.ts\n${compilerOutput}`)
+        continue
+      }
       for (const [, , specifier] of text.matchAll(RELATIVE_IMPORT)) reached.add(posix.join(module, '..', specifier))
       for (const { extension, typesExtension } of FORMATS) {
         const body = text.replace(RELATIVE_IMPORT, `$1$2${extension}$3`)

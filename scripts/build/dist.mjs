@@ -5,11 +5,10 @@ const STAMP = '.cache/dist-stamp'
 const INPUT_DIRECTORIES = ['lib', 'protocol', 'scripts/build']
 const INPUT_FILES = ['package.json', 'package-lock.json', 'tsconfig.json', 'THIRD-PARTY-NOTICES.md']
 
-/** Brings dist/ up to date, and returns what went wrong, if anything. */
+/** Brings dist/ up to date, and returns what went wrong. An entry that fails to compile keeps its last good files. */
 export async function buildDist() {
   const inputs = fingerprint([...INPUT_DIRECTORIES.flatMap(listFiles), ...INPUT_FILES])
-  const stamp = () => `${inputs} ${fingerprint(listFiles('dist'))}`
-  if (readText(STAMP) === stamp()) return []
+  if (readText(STAMP) === `${inputs} ${fingerprint(listFiles('dist'))}`) return []
 
   // Loaded late, so that a build with nothing to do does not pay for esbuild.
   const { makeBundles } = await import('./bundles.mjs')
@@ -21,6 +20,7 @@ export async function buildDist() {
   for (const [path, text] of files) replaceFile(path, text, text.startsWith('#!') ? 0o755 : 0o644)
   if (faults.length > 0) return faults
   for (const path of listFiles('dist')) if (!files.has(path)) rmSync(inRoot(path), { force: true })
-  replaceFile(STAMP, stamp())
+  // Of what this build made, not of the disk, where a slower build of older sources may have written since.
+  replaceFile(STAMP, `${inputs} ${fingerprint([...files.keys()].sort(), (path) => files.get(path))}`)
   return []
 }

@@ -27,15 +27,15 @@ export function readText(path) {
 }
 
 /** Changes when any of the files does. Times are not used: a checkout or a copy changes them. */
-export function fingerprint(paths) {
+export function fingerprint(paths, read = readText) {
   const hash = createHash('sha256')
-  for (const path of paths) hash.update(`${path}\0${readText(path)}\0`)
+  for (const path of paths) hash.update(`${path}\0${read(path)}\0`)
   return hash.digest('hex').slice(0, 32)
 }
 
 /** Writes and then renames, so that a reader sees the old file or the new one, even while two builds run. */
 export function replaceFile(path, text, mode = 0o644) {
-  if (readText(path) === text) return
+  if (existsSync(inRoot(path)) && readText(path) === text) return
   const draft = inRoot(`.cache/draft-${process.pid}`)
   for (const file of [draft, inRoot(path)]) mkdirSync(dirname(file), { recursive: true })
   writeFileSync(draft, text, { mode })
