@@ -33,7 +33,7 @@ function open(address: string, replies: CapturedReply[]) {
       const [reply] = await once(socket, 'frame', { signal: AbortSignal.timeout(REPLY_TIMEOUT_MS) })
       socket.unref()
       const response: Record<string, never> = decodeResponse(api, version, reply)
-      const code = response.errorCode ?? response.topics[0].partitions[0].errorCode
+      const code = response.errorCode ?? response.topics?.[0].partitions[0].errorCode ?? 0
       return about === 'success' && isRetriable(code) ? undefined : reply
     })
     replies.push({ about, api: api.name, version, hex: frame.toString('hex') })
@@ -96,6 +96,9 @@ async function captureTransactions(ask: Ask, replies: CapturedReply[], offered: 
     await step(askOwner, APIS.AddOffsetsToTxn, { ...holder, groupId })
     const topics = [{ name: 'orders', partitions: [{ partition: 0, offset: 1n }] }]
     await step(askGroup, APIS.TxnOffsetCommit, { ...holder, groupId, topics })
+    if (cap === 0 && chooseVersion(APIS.DescribeTransactions, offered) !== null) {
+      await step(askOwner, APIS.DescribeTransactions, { transactionalIds: [transactionalId] })
+    }
     await step(askOwner, APIS.EndTxn, { ...holder, commit: true })
   }
 }

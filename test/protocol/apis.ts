@@ -1,6 +1,7 @@
 import { ADD_OFFSETS_TO_TXN } from '../../protocol/api/add-offsets-to-txn.ts'
 import { ADD_PARTITIONS_TO_TXN } from '../../protocol/api/add-partitions-to-txn.ts'
 import { API_VERSIONS } from '../../protocol/api/api-versions.ts'
+import { DESCRIBE_TRANSACTIONS } from '../../protocol/api/describe-transactions.ts'
 import { END_TXN } from '../../protocol/api/end-txn.ts'
 import { FIND_COORDINATOR } from '../../protocol/api/find-coordinator.ts'
 import { INIT_PRODUCER_ID } from '../../protocol/api/init-producer-id.ts'
@@ -16,6 +17,7 @@ export const APIS = {
   AddOffsetsToTxn: ADD_OFFSETS_TO_TXN,
   AddPartitionsToTxn: ADD_PARTITIONS_TO_TXN,
   ApiVersions: API_VERSIONS,
+  DescribeTransactions: DESCRIBE_TRANSACTIONS,
   EndTxn: END_TXN,
   FindCoordinator: FIND_COORDINATOR,
   InitProducerId: INIT_PRODUCER_ID,

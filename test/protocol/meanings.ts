@@ -175,6 +175,13 @@ export const MEANINGS: Record<keyof typeof APIS, Meaning> = {
     request: (wire) => ({ ...holderOf(wire), commit: wire.Committed }),
     response: (wire) => ({ ...outcomeOf(wire), identity: wire.ProducerId === -1n ? null : identityOf(wire) }),
   },
+  DescribeTransactions: {
+    request: (wire) => ({ transactionalIds: wire.TransactionalIds }),
+    response: (wire) => ({
+      throttleTimeMs: wire.ThrottleTimeMs,
+      states: wire.TransactionStates.map((each: Struct) => each.TransactionState),
+    }),
+  },
   SaslHandshake: {
     request: (wire) => ({ mechanism: wire.Mechanism }),
     response: (wire) => ({ ...outcomeOf(wire), mechanisms: wire.Mechanisms }),
