@@ -15,10 +15,29 @@ export interface Log {
   hasOpenTransaction: boolean
 }
 
-/** Fetches a partition from its start to its end, checking CRCs. Transaction markers are left out. */
+/** A whole partition, with its bytes as Latin-1 text. */
 export async function readLog(client: Client, partition: Partition, { committedOnly = false } = {}): Promise<Log> {
   const records: Log['records'] = []
-  for (let offset = 0; offset < MAX_OFFSET; ) {
+  const end = await scanLog(client, partition, { committedOnly }, ({ key, value, headers, timestamp }, offset) => {
+    records.push({
+      offset,
+      key: text(key),
+      value: text(value),
+      headers: headers.map(([name, bytes]) => [name, text(bytes)]),
+      timestamp,
+    })
+  })
+  return { records, ...end }
+}
+
+/** Fetches a partition from its start to its end, checking CRCs. Transaction markers are left out. */
+export async function scanLog(
+  client: Client,
+  partition: Partition,
+  { committedOnly = false, maxOffset = MAX_OFFSET },
+  onRecord: (record: BatchRecord, offset: number) => void,
+): Promise<Omit<Log, 'records'>> {
+  for (let offset = 0; offset < maxOffset; ) {
     const leader = await client.connection(partition.leader)
     const fetched = await leader.call(FETCH, { ...partition, offset, committedOnly })
     if (fetched.errorCode !== NONE) throw new Error(`Fetch failed with ${errorName(fetched.errorCode)}`)
@@ -29,19 +48,11 @@ export async function readLog(client: Client, partition: Partition, { committedO
       const baseOffset = Number(batch.bytes.readBigInt64BE(AT.baseOffset))
       offset = Math.max(offset, baseOffset + batch.bytes.readInt32BE(AT.lastOffsetDelta) + 1)
       if (isAborted(batch, baseOffset) || batch.control) continue
-      for (const { offsetDelta, key, value, headers, timestamp } of decode(batch)) {
-        records.push({
-          offset: baseOffset + offsetDelta,
-          key: text(key),
-          value: text(value),
-          headers: headers.map(([name, bytes]) => [name, text(bytes)]),
-          timestamp,
-        })
-      }
+      for (const record of decode(batch)) onRecord(record, baseOffset + record.offsetDelta)
     }
 
     const end = committedOnly ? fetched.lastStableOffset : fetched.highWatermark
-    if (offset >= end) return { records, hasOpenTransaction: fetched.lastStableOffset < fetched.highWatermark }
+    if (offset >= end) return { hasOpenTransaction: fetched.lastStableOffset < fetched.highWatermark }
     if (offset === start) throw new Error(`Fetch gave nothing at offset ${offset}, though the log ends at ${end}`)
   }
   throw new Error('Fetch gave offsets far beyond what was written')

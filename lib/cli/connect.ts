@@ -1,0 +1,62 @@
+import { parseBrokers } from '../config/addresses.ts'
+import { ProducerError } from '../errors.ts'
+import type { Address } from '../host.ts'
+import { Producer, type ProducerOptions } from '../index.ts'
+import { createMechanism } from '../sasl/index.ts'
+import type { Security } from '../testing/conformance/connection.ts'
+import { readOptions } from '../testing/conformance/options.ts'
+import { CommandError, EXIT, usageError } from './exit.ts'
+import { type Io, unlessAborted } from './io.ts'
+import { inPropertyTerms, type Settings } from './settings.ts'
+import type { Terminal } from './terminal.ts'
+
+/** A producer whose warnings, such as a lost connection, reach the terminal. */
+export function createProducer(options: ProducerOptions, terminal: Terminal): Producer {
+  if (options.transactionalId !== undefined) {
+    throw usageError('This command does not use transactions. Remove transactional.id, or give -X transactional.id=')
+  }
+  let latest = ''
+  const tell = (message: string): void => {
+    // Until a broker has answered, the fault ends the command and is told then.
+    if (message !== latest && wasOnline) terminal.note(inPropertyTerms(message))
+    latest = message
+  }
+  let wasOnline = false
+  const producer = new Producer({ ...options, logger: { debug() {}, info() {}, warn: tell, error: tell } })
+  producer.once('request', () => {
+    wasOnline = true
+  })
+  return producer
+}
+
+/** Fails at once for a wrong address, password or topic, where records would wait out their deadline. Closes on failure. */
+export async function reachTopic(producer: Producer, topic: string, io: Io): Promise<number> {
+  try {
+    const found = await unlessAborted(io.interrupted, Promise.all([producer.ping(), producer.partitionsFor(topic)]))
+    if (found === undefined) throw new CommandError(EXIT.interrupted, 'Interrupted while connecting. Nothing was sent.')
+    return found[1].length
+  } catch (error) {
+    await producer.close({ timeoutMs: 0 })
+    if (!(error instanceof ProducerError)) throw error
+    const advice = error.code === 'CONNECTION_FAILED' ? ' `millrace doctor` with the same settings can say more.' : ''
+    throw new CommandError(EXIT.unavailable, `${inPropertyTerms(error.message)}\nNothing was sent.${advice}`)
+  }
+}
+
+/** Waits for what is pending, unless that is `abandoned`. Failures are left to the producer's `onBatches`. */
+export async function closeWhenDone(producer: Producer, abandoned: AbortSignal): Promise<void> {
+  await producer.flush({ signal: abandoned }).catch(() => {})
+  await producer.close({ timeoutMs: 0 }).catch(() => {})
+}
+
+/** The settings as the commands that speak the protocol themselves need them. */
+export function toAccess({ brokers, tls, sasl }: Settings): Pick<Settings, 'tls' | 'sasl'> & { seeds: Address[] } {
+  const seeds = parseBrokers(brokers)
+  const impliesTls = seeds.some((seed) => seed.impliesTls) || (sasl !== undefined && createMechanism(sasl).impliesTls)
+  return { seeds: seeds.map(({ host, port }) => ({ host, port })), tls: tls ?? impliesTls, sasl }
+}
+
+export function toSecurity(settings: Settings): Security {
+  const { tls, sasl } = toAccess(settings)
+  return readOptions({ brokers: 'localhost', tls, sasl })
+}

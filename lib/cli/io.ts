@@ -1,0 +1,63 @@
+import type { Readable } from 'node:stream'
+
+export interface Output {
+  write(text: string, done?: (error?: Error | null) => void): unknown
+  readonly isTTY?: boolean
+  readonly columns?: number
+}
+
+/** What a command has of its process, so that a test can stand in for it. */
+export interface Io {
+  readonly stdin: Readable & { readonly fd?: number; readonly isTTY?: boolean }
+  readonly stdout: Output
+  readonly stderr: Output
+  readonly env: Readonly<Record<string, string | undefined>>
+  /** The first Ctrl-C: start nothing new, and finish what is under way. */
+  readonly interrupted: AbortSignal
+  /** The second: stop waiting. */
+  readonly abandoned: AbortSignal
+}
+
+/** npm and tsx pass on a signal that the terminal has already sent to the whole group. */
+const SAME_KEYPRESS_MS = 200
+
+/** The real process. A third signal ends it in the usual way. */
+export function processIo(): Io {
+  const stages = [new AbortController(), new AbortController()]
+  const [interrupted, abandoned] = stages.map(({ signal }) => signal)
+  let signalledAtMs = Number.NEGATIVE_INFINITY
+  const signals = ['SIGINT', 'SIGTERM'] as const
+  const onSignal = (): void => {
+    if (performance.now() - signalledAtMs < SAME_KEYPRESS_MS) return
+    signalledAtMs = performance.now()
+    stages.shift()?.abort()
+    if (stages.length === 0) for (const signal of signals) process.off(signal, onSignal)
+  }
+  for (const signal of signals) process.on(signal, onSignal)
+  // A reader that has left, as `head` does, is no reason to drop the records that are on their way.
+  for (const output of [process.stdout, process.stderr]) {
+    output.on('error', (error: NodeJS.ErrnoException) => {
+      if (error.code !== 'EPIPE') throw error
+    })
+  }
+  return {
+    get stdin() {
+      return process.stdin
+    },
+    stdout: process.stdout,
+    stderr: process.stderr,
+    env: process.env,
+    interrupted,
+    abandoned,
+  }
+}
+
+/** Settles as `work` does, or with `undefined` once `signal` aborts. Unlike `Promise.race`, it leaves nothing behind. */
+export function unlessAborted<T>(signal: AbortSignal, work: Promise<T>): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    const onAbort = (): void => resolve(undefined)
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', onAbort))
+    if (signal.aborted) onAbort()
+    else signal.addEventListener('abort', onAbort, { once: true })
+  })
+}

@@ -1,0 +1,58 @@
+import type { Bytes, ProducerError, ProducerRecord } from '../../index.ts'
+
+const MAX_KINDS = 20
+const MAX_POSITIONS = 100
+
+/** What every record of a run has in common. */
+export type Template = Pick<ProducerRecord, 'topic' | 'partition' | 'headers'>
+
+/** Where records go. A position is a line's number, counted on through all the files. */
+export interface Destination {
+  /** The bytes are valid during the call only. `false` asks the caller to wait for `drained`. Never throws. */
+  put(position: number, key: Bytes, value: Bytes): boolean
+  drained(): Promise<void>
+  /** Waits until every record is in the account, or until `abandoned`, and then frees everything. Never rejects. */
+  finish(abandoned: AbortSignal): Promise<void>
+}
+
+/** The records that failed for one reason. */
+export interface Failure {
+  /** The first such error. */
+  readonly error: ProducerError
+  count: number
+  /** The lowest ones, in order. */
+  positions: number[]
+}
+
+/** What has become of the records so far. */
+export class Account {
+  accepted = 0
+  /** Of keys and values. */
+  acceptedBytes = 0
+  stored = 0
+  failed = 0
+  lastStoredPosition = 0
+  firstFailedPosition = Number.POSITIVE_INFINITY
+  readonly failures = new Map<string, Failure>()
+  /** Aborts when there is no point in reading on. */
+  readonly halt = new AbortController()
+
+  store(count: number, lastPosition: number): void {
+    this.stored += count
+    this.lastStoredPosition = Math.max(this.lastStoredPosition, lastPosition)
+  }
+
+  /** `positions` are in order. */
+  fail(positions: readonly number[], error: ProducerError): void {
+    this.failed += positions.length
+    this.firstFailedPosition = Math.min(this.firstFailedPosition, positions[0])
+    this.halt.abort()
+    const kind = [error.code, error.kafkaCode, error.outcome].join()
+    if (!this.failures.has(kind) && this.failures.size === MAX_KINDS) return
+    const failure = this.failures.get(kind) ?? { error, count: 0, positions: [] }
+    this.failures.set(kind, failure)
+    failure.count += positions.length
+    const all = [...failure.positions, ...positions.slice(0, MAX_POSITIONS)]
+    failure.positions = all.sort((a, b) => a - b).slice(0, MAX_POSITIONS)
+  }
+}

@@ -1,0 +1,97 @@
+import type { Bytes } from '../../index.ts'
+import { createReader, type InputOptions, readRecords } from '../input/index.ts'
+import { InputError, type RecordSink } from '../input/reader.ts'
+import { readChunks, STANDARD_INPUT } from '../input/source.ts'
+import { type Io, unlessAborted } from '../io.ts'
+import type { Terminal } from '../terminal.ts'
+import type { Account, Destination } from './destination.ts'
+
+export interface Plan {
+  readonly inputs: readonly { readonly path: string; readonly options: InputOptions }[]
+  /** Of the first input. */
+  readonly fromLine: number
+  readonly maxRecords: number
+  /** For records whose input gives none. */
+  readonly key: Bytes
+}
+
+export interface Place {
+  readonly file: string
+  readonly line: number
+}
+
+export function describePlace({ file, line }: Place): string {
+  return `${file === STANDARD_INPUT ? 'standard input' : file}, line ${line}`
+}
+
+/** Reads the inputs in turn into a destination, and remembers where each position was. */
+export class Feed implements RecordSink {
+  /** The first position that was not read, unless all were. */
+  unreadPosition: number | null = null
+  /** What is wrong at that position, if anything. */
+  fault: InputError | null = null
+  readonly #plan: Plan
+  readonly #destination: Destination
+  readonly #account: Account
+  readonly #terminal: Terminal
+  /** For each input begun, the position before its first line. */
+  readonly #bases: number[] = []
+  #base = 0
+
+  constructor(plan: Plan, destination: Destination, account: Account, terminal: Terminal) {
+    this.#plan = plan
+    this.#destination = destination
+    this.#account = account
+    this.#terminal = terminal
+  }
+
+  /** Ends at the end of the inputs, or early for bad input, a failed record, Ctrl-C or `maxRecords`. */
+  async run(io: Io): Promise<void> {
+    const account = this.#account
+    const { inputs, fromLine, maxRecords } = this.#plan
+    const stop = AbortSignal.any([io.interrupted, account.halt.signal])
+    const mustLeave = (): boolean => account.halt.signal.aborted || account.accepted >= maxRecords
+    for (const [index, { path, options }] of inputs.entries()) {
+      this.#bases.push(this.#base)
+      const firstLine = index === 0 ? fromLine : 1
+      const reader = createReader(options, this, firstLine)
+      try {
+        // After Ctrl-C the lines already taken from a pipe are still sent, as they cannot be read again.
+        for await (const _pause of readRecords(readChunks(path, io.stdin, stop), options, reader, stop)) {
+          if (!mustLeave()) await unlessAborted(stop, this.#destination.drained())
+          if (mustLeave()) break
+        }
+      } catch (error) {
+        if (!(error instanceof InputError)) throw error
+        this.fault = error
+      }
+      if (this.fault !== null || stop.aborted || mustLeave()) {
+        this.unreadPosition = this.#base + (this.fault === null ? Math.max(reader.line, firstLine) : reader.line)
+        return
+      }
+      if (reader.line < firstLine) this.warn(firstLine, `The input ends before it, after line ${reader.line - 1}.`)
+      this.#base += reader.line
+    }
+  }
+
+  put(line: number, key: Bytes, value: Bytes): boolean {
+    const account = this.#account
+    account.accepted++
+    account.acceptedBytes += sizeOf(key) + sizeOf(value)
+    const hasRoom = this.#destination.put(this.#base + line, key ?? this.#plan.key, value)
+    return hasRoom && account.accepted < this.#plan.maxRecords
+  }
+
+  warn(line: number, message: string): void {
+    this.#terminal.note(`${describePlace(this.placeOf(this.#base + line))}: ${message}`)
+  }
+
+  placeOf(position: number): Place {
+    const index = this.#bases.findLastIndex((base) => base < position)
+    return { file: this.#plan.inputs[index].path, line: position - this.#bases[index] }
+  }
+}
+
+function sizeOf(bytes: Bytes): number {
+  return typeof bytes === 'string' ? Buffer.byteLength(bytes) : (bytes?.length ?? 0)
+}

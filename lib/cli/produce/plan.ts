@@ -1,0 +1,107 @@
+import { accessSync, constants, statSync } from 'node:fs'
+import { parse } from 'csv-parse/sync'
+import { messageOf } from '../../errors.ts'
+import { CommandError, EXIT, usageError } from '../exit.ts'
+import type { Flags } from '../flags.ts'
+import { Columns } from '../input/columns.ts'
+import { FORMATS, formatByName, type InputOptions, isTable } from '../input/index.ts'
+import { STANDARD_INPUT } from '../input/source.ts'
+import { quoted } from '../units.ts'
+import type { Plan } from './feed.ts'
+
+export const INPUT_FLAGS = {
+  format: { value: 'NAME', help: "lines, jsonl, csv or tsv. Default: by the file's name, or lines" },
+  'key-field': { value: 'PATH', help: 'The key is this column, or this JSON field, such as user.id' },
+  'key-delimiter': { short: 'K', value: 'TEXT', help: 'The key is what comes before this in each line' },
+  key: { short: 'k', value: 'TEXT', help: 'The key of records that have no other' },
+  'null-empty': { short: 'Z', help: 'Send an empty key or value as null. With -K, that makes tombstones' },
+  delimiter: { short: 'D', value: 'TEXT', help: "What ends a record, such as '\\0'. Default: a line end" },
+  count: { short: 'c', value: 'N', help: 'Stop after N records' },
+  'from-line': { value: 'N', help: 'Start at this line of the first file, to resume' },
+  encoding: { value: 'NAME', help: 'Such as windows-1252. Default: UTF-8, or UTF-16 if it looks so' },
+  raw: { help: 'Take the bytes as they are: no gunzip, decoding or trimming' },
+  separator: { value: 'TEXT', help: 'What divides cells. Default: found from the first lines' },
+  'header-line': { value: 'N', help: 'The line that names the columns. Default: found likewise' },
+  columns: { value: 'A,B,…', help: 'Their names, for a table that has no header' },
+  'no-quotes': { help: 'A double quote in a cell is a character like any other' },
+} as const
+
+type InputFlags = Pick<Flags<keyof typeof INPUT_FLAGS>, keyof Flags>
+
+const TABLE_FLAGS = ['separator', 'header-line', 'columns', 'no-quotes'] as const
+const LINE_FLAGS = ['key-delimiter', 'delimiter', 'raw'] as const
+
+/** Checks the flags about the input, and that every file can be read, before anything is sent. */
+export function readPlan(flags: InputFlags): Plan {
+  flags.exclusive('key-field', 'key-delimiter')
+  flags.exclusive('raw', 'encoding')
+  const paths = flags.operands.length > 0 ? flags.operands : [STANDARD_INPUT]
+  if (paths.indexOf(STANDARD_INPUT) !== paths.lastIndexOf(STANDARD_INPUT)) {
+    throw usageError('Standard input can be read only once.')
+  }
+  const inputs = paths.map((path) => ({ path, options: readOptions(flags, path) }))
+  for (const path of paths) if (path !== STANDARD_INPUT) checkFile(path)
+  return {
+    inputs,
+    fromLine: flags.integer('from-line', 1, 1),
+    maxRecords: flags.integer('count', Number.POSITIVE_INFINITY, 1),
+    key: flags.text('key') ?? null,
+  }
+}
+
+function readOptions(flags: InputFlags, path: string): InputOptions {
+  const keyField = flags.text('key-field')
+  const tableFlag = TABLE_FLAGS.find((name) => flags.has(name))
+  const lineFlag = LINE_FLAGS.find((name) => flags.has(name))
+  const implied = tableFlag ? 'csv' : keyField === undefined ? 'lines' : 'jsonl'
+  const format = flags.oneOf('format', FORMATS) ?? formatByName(path) ?? implied
+  const misfit = isTable(format) ? lineFlag : tableFlag
+  if (misfit) throw usageError(`--${misfit} does not apply to the format ${format}. Remove it, or give --format.`)
+  if (format === 'lines' && keyField !== undefined) throw usageError('--key-field needs --format jsonl, csv or tsv.')
+  const separator = flags.delimiter('separator')?.toString()
+  if (/["\r\n]/.test(separator ?? '')) throw usageError('--separator cannot hold a double quote or a line end.')
+  return {
+    format,
+    keyField,
+    separator,
+    delimiter: flags.delimiter('delimiter'),
+    keyDelimiter: flags.delimiter('key-delimiter'),
+    emptyIsNull: flags.has('null-empty'),
+    isRaw: flags.has('raw'),
+    encoding: checkEncoding(flags.text('encoding')),
+    headerLine: flags.integer('header-line', undefined, 1),
+    columns: readColumns(flags.text('columns'), keyField),
+    hasNoQuotes: flags.has('no-quotes'),
+  }
+}
+
+function checkEncoding(label: string | undefined): string | undefined {
+  try {
+    return label === undefined ? undefined : new TextDecoder(label).encoding
+  } catch {
+    throw usageError(`There is no encoding ${quoted(label as string)}. Try utf-8, utf-16le, windows-1252 or shift_jis.`)
+  }
+}
+
+function readColumns(text: string | undefined, keyField: string | undefined): string[] | undefined {
+  if (text === undefined) return undefined
+  try {
+    const [names] = parse(text) as string[][]
+    if (!names?.some((name) => name.trim() !== '')) throw new Error('It names no column.')
+    new Columns(names, keyField)
+    return names
+  } catch (error) {
+    throw usageError(`--columns will not do. ${messageOf(error)}`)
+  }
+}
+
+function checkFile(path: string): void {
+  try {
+    accessSync(path, constants.R_OK)
+    if (statSync(path).isDirectory()) throw new Error('it is a folder')
+  } catch (error) {
+    // Node's own message repeats the path and names the system call.
+    const reason = messageOf(error).replace(/^E[A-Z]+: ([^,]+),.*/s, '$1')
+    throw new CommandError(EXIT.badInput, `Cannot read ${path}: ${reason}. Nothing was sent.`)
+  }
+}

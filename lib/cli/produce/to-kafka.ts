@@ -1,0 +1,56 @@
+import type { BatchReport, Producer, ProducerError, ProducerRecord } from '../../index.ts'
+import { closeWhenDone, createProducer, reachTopic } from '../connect.ts'
+import { usageError } from '../exit.ts'
+import type { Io } from '../io.ts'
+import type { Settings } from '../settings.ts'
+import type { Terminal } from '../terminal.ts'
+import { plural } from '../units.ts'
+import type { Account, Destination, Template } from './destination.ts'
+
+/** More than a broker's five requests in flight can hold, and little beside the runtime's own memory. */
+const HIGH_WATER_MARK_BYTES = 6 * 1024 * 1024
+
+/** Connects and finds the topic, so that a wrong setting fails before any input is taken. */
+export async function toKafka(
+  settings: Settings,
+  template: Template,
+  account: Account,
+  terminal: Terminal,
+  io: Io,
+): Promise<Destination & { producer: Producer }> {
+  const onBatches = (reports: readonly BatchReport[]): void => {
+    for (const { count, contexts, error } of reports) {
+      const positions = contexts as readonly number[]
+      if (error) account.fail(positions, error)
+      else account.store(count, positions[count - 1])
+    }
+  }
+  const producer = createProducer({ highWaterMarkBytes: HIGH_WATER_MARK_BYTES, ...settings, onBatches }, terminal)
+  const { topic, partition } = template
+  const partitionCount = await reachTopic(producer, topic, io)
+  if ((partition ?? 0) >= partitionCount) {
+    await producer.close()
+    throw usageError(
+      `There is no partition ${partition}: topic ${topic} has ${plural(partitionCount, 'partition')}, from 0.`,
+    )
+  }
+
+  // One object serves every record, as `write` keeps nothing of it.
+  const record: ProducerRecord = { ...template, key: null, value: null, context: 0 }
+  return {
+    producer,
+    put(position, key, value) {
+      record.key = key
+      record.value = value
+      record.context = position
+      try {
+        return producer.write(record)
+      } catch (error) {
+        account.fail([position], error as ProducerError)
+        return false
+      }
+    },
+    drained: () => producer.drained(topic),
+    finish: (abandoned) => closeWhenDone(producer, abandoned),
+  }
+}

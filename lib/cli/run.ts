@@ -1,0 +1,68 @@
+import { SOFTWARE } from '../cluster/handshake.ts'
+import { ProducerError } from '../errors.ts'
+import { nearestName } from '../nearest-name.ts'
+import type { Command } from './command.ts'
+import { produce } from './commands/produce.ts'
+import { CommandError, EXIT, type ExitCode, usageError } from './exit.ts'
+import { Flags } from './flags.ts'
+import { commandHelp, mainHelp } from './help.ts'
+import type { Io } from './io.ts'
+import { inPropertyTerms } from './settings.ts'
+import { Terminal } from './terminal.ts'
+import { quoted } from './units.ts'
+
+export const COMMANDS: ReadonlyMap<string, Command> = new Map(Object.entries({ produce }))
+
+const COMMON_FLAGS = {
+  json: { help: 'Print the result, or the error, as one line of JSON' },
+  quiet: { short: 'q', help: 'Print errors only' },
+  help: { short: 'h', help: 'Print this' },
+} as const
+
+/** Runs one command line, given without the program's name. It rejects only for a bug. */
+export async function runCli(args: readonly string[], io: Io): Promise<ExitCode> {
+  const [name, ...rest] = args[0] === 'help' ? [...args.slice(1, 2), '--help'] : args
+  const command = COMMANDS.get(name)
+  // Until the flags are read, so that a script gets a mistake in them as JSON too.
+  let terminal = new Terminal(io, { json: args.includes('--json') })
+  try {
+    if (command === undefined) return withoutCommand(name, io)
+    const table = { ...command.flags, ...COMMON_FLAGS }
+    const flags = new Flags<string>(rest, table)
+    if (flags.has('help')) {
+      io.stdout.write(commandHelp(name, command, table, io.stdout.columns))
+      return EXIT.ok
+    }
+    // Not quoted, as it may be the second half of a secret.
+    if (!command.takesOperands && flags.operands.length > 0) throw usageError(`${name} takes flags only.`)
+    terminal = new Terminal(io, { json: flags.has('json'), quiet: flags.has('quiet') })
+    return await command.run(flags, terminal, io)
+  } catch (thrown) {
+    const { exitCode, message } = toCommandError(thrown)
+    const pointer = exitCode === EXIT.usage ? `\nSee: millrace ${command ? `${name} ` : ''}--help` : ''
+    terminal.error(message + pointer)
+    terminal.printJson({ error: message, exitCode })
+    return exitCode
+  }
+}
+
+function withoutCommand(word: string | undefined, io: Io): ExitCode {
+  if (word === undefined) {
+    io.stderr.write(mainHelp(COMMANDS))
+    return EXIT.usage
+  }
+  if (word === '--help' || word === '-h') io.stdout.write(mainHelp(COMMANDS))
+  else if (word === '--version' || word === '-V') io.stdout.write(`${SOFTWARE.softwareVersion}\n`)
+  else if (word.startsWith('-')) throw usageError('The command comes first, as in: millrace produce -b HOST -t TOPIC')
+  else {
+    const nearest = nearestName(word, COMMANDS.keys())
+    throw usageError(`There is no command ${quoted(word)}.${nearest ? ` Did you mean ${nearest}?` : ''}`)
+  }
+  return EXIT.ok
+}
+
+function toCommandError(thrown: unknown): CommandError {
+  if (thrown instanceof CommandError) return thrown
+  if (!(thrown instanceof ProducerError)) throw thrown
+  return new CommandError(thrown.code === 'INVALID_CONFIG' ? EXIT.usage : EXIT.failed, inPropertyTerms(thrown.message))
+}
