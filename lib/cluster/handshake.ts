@@ -3,7 +3,12 @@ import { API_VERSIONS, type ApiVersionsResponse } from '../../protocol/api/api-v
 import { METADATA } from '../../protocol/api/metadata.ts'
 import { SASL_AUTHENTICATE } from '../../protocol/api/sasl-authenticate.ts'
 import { SASL_HANDSHAKE } from '../../protocol/api/sasl-handshake.ts'
-import { ILLEGAL_SASL_STATE, NONE, UNSUPPORTED_VERSION } from '../../protocol/error-codes.ts'
+import {
+  ILLEGAL_SASL_STATE,
+  NONE,
+  UNSUPPORTED_SASL_MECHANISM,
+  UNSUPPORTED_VERSION,
+} from '../../protocol/error-codes.ts'
 import { type BrokerVersions, chooseVersion } from '../../protocol/versions.ts'
 import { messageOf, ProducerError, withDetails } from '../errors.ts'
 import type { Login } from '../host.ts'
@@ -11,6 +16,9 @@ import type { Runtime } from '../runtime.ts'
 import { connectionFault, type Peer, refusal } from './peer.ts'
 
 export const SOFTWARE = { softwareName: 'millrace', softwareVersion: '0.1.0' }
+
+/** Seeds that did not say that they require SASL. They are not asked twice, as some may hang up on the question. */
+const askedAboutLogin = new WeakSet<Peer>()
 
 /** What holds for one connection once it is ready. */
 export interface Agreement {
@@ -28,6 +36,8 @@ interface Wire {
   readonly peer: Peer
   readonly state: string
   stage: string
+  /** The broker has refused the login and will hang up. That must not displace the mechanism's account, which is on its way. */
+  loginRefused?: boolean
   send<Request, Response extends Throttled>(
     api: Api<Request, Response>,
     version: number,
@@ -62,8 +72,37 @@ function takeVersions(runtime: Runtime, wire: Wire, apiVersionsVersion: number, 
   }
   const transactionVersion = response.finalizedFeatures.get('transaction.version') ?? 0
   const agreement = { versions, apiVersionsVersion, transactionVersion, sessionMs: 0, sessionStartMs: 0 }
-  if (login === null) wire.agree(agreement)
-  else offerMechanism(runtime, wire, login, agreement)
+  if (login !== null) offerMechanism(runtime, wire, login, agreement)
+  else if (mayWantLogin(wire.peer, versions)) askAboutLogin(wire, agreement)
+  else wire.agree(agreement)
+}
+
+/** A listener that requires SASL shakes hands and then hangs up without a word, as a broker that is going down may. */
+function mayWantLogin(peer: Peer, versions: BrokerVersions): boolean {
+  const { connects, errors } = peer.counters
+  const hasHungUp = peer.id === null && connects > 0 && errors > 0
+  return hasHungUp && !askedAboutLogin.has(peer) && chooseVersion(SASL_HANDSHAKE, versions) !== null
+}
+
+/** Offered a mechanism that nobody has, a listener that requires SASL lists its own. Any other answer proves nothing. */
+function askAboutLogin(wire: Wire, agreement: Agreement): void {
+  const { peer } = wire
+  askedAboutLogin.add(peer)
+  wire.stage = 'login'
+  wire.send(SASL_HANDSHAKE, SASL_HANDSHAKE.maxVersion, { mechanism: 'NONE' }, (response) => {
+    if (response instanceof ProducerError) return
+    if (response.errorCode !== UNSUPPORTED_SASL_MECHANISM || response.mechanisms.length === 0) {
+      wire.agree(agreement)
+      return
+    }
+    askedAboutLogin.delete(peer)
+    const message = `Broker ${peer.label} requires SASL. Set the sasl option, with one of ${listOf(response.mechanisms)}.`
+    wire.close(new ProducerError('AUTHENTICATION_FAILED', message, { broker: peer.label }))
+  })
+}
+
+function listOf(mechanisms: readonly string[]): string {
+  return mechanisms.slice(0, 20).join(', ').slice(0, 400)
 }
 
 export function unsupported(peer: Peer, api: Api<never, Throttled>, remedy: string): ProducerError {
@@ -82,7 +121,7 @@ function offerMechanism(runtime: Runtime, wire: Wire, login: Login, agreement: A
     const remedy =
       response.errorCode === ILLEGAL_SASL_STATE || response.mechanisms.length === 0
         ? 'This listener does not use SASL: remove the sasl option, or use the port of one that does.'
-        : `It offers ${response.mechanisms.slice(0, 20).join(', ')}: set sasl.mechanism to one of those.`
+        : `It offers ${listOf(response.mechanisms)}: set sasl.mechanism to one of those.`
     const what = `the SASL mechanism ${login.mechanism}`
     wire.close(refusal(wire.peer.label, what, response.errorCode, null, remedy, { code: 'AUTHENTICATION_FAILED' }))
   })
@@ -92,12 +131,14 @@ function logIn({ scheduler }: Runtime, wire: Wire, login: Login, agreement: Agre
   const { peer } = wire
   const version = chooseVersion(SASL_AUTHENTICATE, agreement.versions) as number
   let agreed = agreement
+  /** Without the broker's words, which only the mechanism can clear of secrets. */
+  let bareRefusal: ProducerError | null = null
 
   // A refusal goes back through the mechanism, which strips any secret that the broker echoes.
   const exchange = (authBytes: Uint8Array, reply: (result: Buffer | Error) => void): void => {
     const sessionStartMs = scheduler.nowMs
-    if (wire.state !== 'connecting') {
-      reply(connectionFault(peer, `The login to ${peer.label} is over.`))
+    if (wire.state !== 'connecting' || bareRefusal !== null) {
+      reply(bareRefusal ?? connectionFault(peer, `The login to ${peer.label} is over.`))
       return
     }
     wire.send(SASL_AUTHENTICATE, version, { authBytes }, (response) => {
@@ -107,14 +148,19 @@ function logIn({ scheduler }: Runtime, wire: Wire, login: Login, agreement: Agre
         reply(response.authBytes)
       } else {
         const remedy = 'Check the credentials in the sasl option.'
-        const { errorCode, errorMessage } = response
-        reply(refusal(peer.label, 'the login', errorCode, errorMessage, remedy, { code: 'AUTHENTICATION_FAILED' }))
+        const quoting = (words: string | null): ProducerError =>
+          refusal(peer.label, 'the login', response.errorCode, words, remedy, { code: 'AUTHENTICATION_FAILED' })
+        bareRefusal = quoting(null)
+        wire.loginRefused = true
+        reply(quoting(response.errorMessage))
       }
     })
   }
 
-  const finish = (fault: Error | null): void => {
+  const finish = (thrown: Error | null): void => {
     if (wire.state !== 'connecting') return
+    // A mechanism of the user's own may swallow the refusal.
+    const fault = thrown ?? bareRefusal
     if (fault === null) wire.agree(agreed)
     else if (fault instanceof ProducerError) wire.close(withDetails(fault, { broker: peer.label }))
     else {

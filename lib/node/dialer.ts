@@ -1,27 +1,30 @@
-import { connect as connectTcp, isIP, type Socket } from 'node:net'
+import { connect as connectTcp, Socket } from 'node:net'
 import type { Duplex } from 'node:stream'
-import { connect as connectTls } from 'node:tls'
+import { connect as connectTls, type TLSSocket } from 'node:tls'
 import { formatAddress } from '../config/addresses.ts'
 import { kindOf } from '../config/check.ts'
 import { invalidConfig, messageOf, ProducerError } from '../errors.ts'
 import type { Address, Link, LinkEvents } from '../host.ts'
-import type { ProducerOptions, TlsOptions } from '../options.ts'
+import type { ProducerOptions } from '../options.ts'
 import type { Clock } from './clock.ts'
 import { StreamLink } from './stream-link.ts'
 import { explainTlsFault } from './tls-faults.ts'
+import { checkTlsOptions, connectionOptions } from './tls-options.ts'
 
 const READ_BUFFER_BYTES = 64 * 1024
 
 /** Opens links by TCP, by TLS, or through the user's `connect` function. */
 export class Dialer {
   #tls: ProducerOptions['tls']
+  /** What implies TLS, if anything does. */
+  #tlsReason: string | null = null
   readonly #connect: ProducerOptions['connect'] | null
   readonly #clock: Clock
   /** One for all plain sockets: each read is consumed before the next begins. */
   #readBuffer: Buffer | undefined
 
   constructor(tls: ProducerOptions['tls'], connect: ProducerOptions['connect'] | null, clock: Clock) {
-    this.#tls = tls
+    this.#tls = typeof tls === 'object' ? checkTlsOptions(tls) : tls
     this.#connect = connect
     this.#clock = clock
   }
@@ -30,6 +33,7 @@ export class Dialer {
   requireTls(reason: string): void {
     if (this.#tls === false) throw invalidConfig(`${reason} implies TLS, but tls is false. Remove one of the two.`)
     this.#tls ??= true
+    this.#tlsReason = reason
   }
 
   dial(address: Address, events: LinkEvents): Link {
@@ -57,50 +61,71 @@ export class Dialer {
   }
 
   async #openTls(link: StreamLink, address: Address): Promise<void> {
-    const { host, port } = address
-    let socket: Socket
+    const tls = this.#tls
+    let socket: TLSSocket
     try {
-      const options: TlsOptions | boolean | undefined = typeof this.#tls === 'function' ? await this.#tls() : this.#tls
+      const given = typeof tls === 'function' ? checkTlsOptions(await tls()) : typeof tls === 'object' ? tls : {}
       if (link.isOver) return
-      // SNI may carry only a name. Without it, Node checks the certificate against `host`.
-      const defaults = { autoSelectFamily: true, servername: isIP(host) === 0 ? host : undefined }
-      socket = connectTls({ ...defaults, ...(typeof options === 'object' ? options : {}), host, port })
-    } catch (cause) {
+      socket = connectTls(connectionOptions(given, address))
+    } catch (thrown) {
       const broker = formatAddress(address)
-      const message = `The tls option cannot be used to connect to ${broker}: ${messageOf(cause)}. Check its keys and certificates.`
-      throw new ProducerError('CONNECTION_FAILED', message, {
-        retriable: typeof this.#tls === 'function',
-        broker,
-        cause,
-      })
+      const cause = bare(thrown)
+      const message = `The tls option cannot be used to connect to ${broker}: ${cause.message}. Check its keys, certificates and passphrase.`
+      throw new ProducerError('CONNECTION_FAILED', message, { retriable: typeof tls === 'function', broker, cause })
     }
-    let stage: 'dial' | 'handshake' | 'open' = 'dial'
-    socket.once('connect', () => {
-      stage = 'handshake'
-    })
-    socket.once('secureConnect', () => {
-      stage = 'open'
-    })
-    link.attach(socket, 'secureConnect', (error) =>
-      stage === 'dial' ? flatten(error) : explainTlsFault(error, address, stage),
-    )
+    link.attach(socket, 'secureConnect', explainerFor(socket, address))
   }
 
   async #openCustom(
     link: StreamLink,
-    { host, port }: Address,
+    address: Address,
     connect: NonNullable<ProducerOptions['connect']>,
   ): Promise<void> {
-    const returned = connect({ host, port })
-    // A socket that is returned as it is gets its listeners at once, before it can emit an error.
-    const stream: Duplex =
-      typeof (returned as Promise<Duplex>)?.then === 'function' ? await returned : (returned as Duplex)
-    if (typeof stream?.write !== 'function' || typeof stream.on !== 'function') {
-      const message = `The connect function must give a Duplex stream, not ${kindOf(stream)}.`
-      throw new ProducerError('CONNECTION_FAILED', message, { broker: formatAddress({ host, port }) })
+    let stream: Duplex
+    try {
+      const returned = connect({ host: address.host, port: address.port })
+      // A socket that is returned as it is gets its listeners at once, before it can emit an error.
+      stream = typeof (returned as Promise<Duplex>)?.then === 'function' ? await returned : (returned as Duplex)
+    } catch (thrown) {
+      throw bare(thrown)
     }
-    link.attach(stream, (stream as Socket).connecting ? 'connect' : null, flatten)
+    const unusable = (message: string): ProducerError =>
+      new ProducerError('CONNECTION_FAILED', message, { broker: formatAddress(address) })
+    if (typeof stream?.write !== 'function' || typeof stream.on !== 'function') {
+      throw unusable(`The connect function must give a Duplex stream, not ${kindOf(stream)}.`)
+    }
+    const { connecting, encrypted } = stream as TLSSocket
+    // What another kind of stream does with the bytes cannot be seen from here.
+    if (this.#tlsReason !== null && stream instanceof Socket && !encrypted) {
+      stream.on('error', () => {}).destroy()
+      throw unusable(
+        `${this.#tlsReason} implies TLS, but the connect function gave a plain socket. Wrap it with tls.connect({ socket, servername: host }).`,
+      )
+    }
+    link.attach(stream, connecting ? 'connect' : null, encrypted ? explainerFor(stream as TLSSocket, address) : flatten)
   }
+}
+
+/** What a TLS socket's error means depends on how far it had got. */
+function explainerFor(socket: TLSSocket, address: Address): (error: Error) => Error {
+  let stage: 'dial' | 'handshake' | 'open' = socket.connecting ? 'dial' : socket.authorized ? 'open' : 'handshake'
+  socket.once('connect', () => {
+    stage = 'handshake'
+  })
+  socket.once('secureConnect', () => {
+    stage = 'open'
+  })
+  return (error) => (stage === 'dial' ? flatten(error) : explainTlsFault(error, address, stage))
+}
+
+/**
+ * Only the message and code. The errors of proxy and vault clients carry their credentials, and Node quotes an option
+ * of the wrong type, which may be a passphrase.
+ */
+function bare(thrown: unknown): Error {
+  const { code } = (thrown ?? {}) as { code?: unknown }
+  const message = messageOf(thrown instanceof Error ? flatten(thrown) : thrown).replace(/\.( Received .*)?$/s, '')
+  return Object.assign(new Error(message), typeof code === 'string' ? { code } : {})
 }
 
 /** A name with several addresses fails with an error that has no message of its own. */

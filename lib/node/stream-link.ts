@@ -32,13 +32,19 @@ export class StreamLink implements Link {
     socket.setNoDelay?.(true)
     socket.setKeepAlive?.(true, KEEP_ALIVE_DELAY_MS)
     socket.unref?.()
-    stream.on('data', (chunk: Buffer) => this.receive(chunk, chunk.length))
-    stream.on('end', () => this.end(null))
-    stream.on('close', () => this.end(null))
+    // Each further address of a name is tried on a new handle, which would hold the process again.
+    if (socket.connecting) stream.once('connect', () => socket.unref?.())
+    stream.on('data', (chunk: unknown) => this.#take(chunk))
+    // Proxy clients hand over a paused socket, which a listener does not start.
+    stream.resume()
+    // A TLS socket that ends in its handshake has its error by now, but emits it only later.
+    const ended = (): void => this.end(stream.errored ? explain(stream.errored) : null)
+    stream.on('end', ended)
+    stream.on('close', ended)
     const opened = (): void => {
       if (!this.isOver) this.#events.opened()
     }
-    if (stream.destroyed) this.end(stream.errored)
+    if (stream.destroyed) ended()
     else if (openEvent === null) opened()
     else stream.once(openEvent, opened)
   }
@@ -78,6 +84,12 @@ export class StreamLink implements Link {
     this.#clock.defer(() => {
       for (const released of this.#writes.splice(0)) released(false)
     })
+  }
+
+  #take(chunk: unknown): void {
+    if (Buffer.isBuffer(chunk)) this.receive(chunk, chunk.length)
+    else if (chunk instanceof Uint8Array) this.receive(Buffer.from(chunk), chunk.length)
+    else this.end(new Error('the stream from the connect function must give bytes, so set no encoding on it'))
   }
 
   readonly #written = (error?: Error | null): void => {
