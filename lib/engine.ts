@@ -92,6 +92,7 @@ export class Engine implements Runtime {
       dispatcher.refused(brokers.hopeless)
       brokers.hopeless = null
     }
+    while (brokers.suspects.length > 0) this.metadata.doubtLeader(brokers.suspects.pop() as number)
     dispatcher.review()
     dispatcher.send()
     inquiries.pump()

@@ -27,6 +27,8 @@ export class Brokers implements EndpointListener {
   lastFault: ProducerError | null = null
   /** A fault that waiting cannot mend, such as a wrong password. The engine takes it and fails what waits. */
   hopeless: ProducerError | null = null
+  /** The ids of brokers that may have hung up because they lead no longer. The engine takes them. */
+  readonly suspects: number[] = []
   /** Rises whenever a broker leaves or moves. */
   generation = 0
   readonly #runtime: Runtime
@@ -126,6 +128,10 @@ export class Brokers implements EndpointListener {
     this.state = 'online'
     this.everAnswered = true
     this.#runtime.watcher.emit('online', { broker: peer.label, brokerId: peer.id })
+  }
+
+  hungUp({ id }: Peer): void {
+    if (id !== null) this.suspects.push(id)
   }
 
   dialFailed(fault: ProducerError): void {

@@ -17,6 +17,8 @@ const MAX_THROTTLE_MS = 5 * 60_000
 const SESSION_SHARE = 0.75
 /** However short its session, a connection gets this long to do some work. */
 const MIN_SESSION_MS = 50
+/** An alarm this late shows that the process was stalled. */
+const STALL_MS = 1000
 
 export interface ConnectionListener {
   ready(connection: Connection): void
@@ -49,13 +51,18 @@ export class Connection {
   transactionVersion = 0
   /** It was closed because a wait ran out. */
   timedOut = false
+  /** It has carried a request that gets no reply, and a broker refuses such a one by hanging up. */
+  hasPosted = false
+  /** Set by the handshake, which then closes the connection itself, with the reason that a hang-up would hide. */
+  loginRefused = false
   throttledUntilMs = Number.NEGATIVE_INFINITY
   readonly #runtime: Runtime
   #listener: ConnectionListener
   readonly #link: Link
   readonly #frames: FrameReader
   readonly #alarm = new Alarm(() => this.#alarmFired())
-  readonly #connectByMs: number
+  #connectByMs: number
+  #wasGivenMoreTime = false
   readonly #pending: Pending[] = []
   /** Requests that get no reply and have not left yet. */
   readonly #unwritten: Pending[] = []
@@ -81,7 +88,7 @@ export class Connection {
     this.#link = host.dial(peer.address, {
       opened: () => scheduler.handle(() => shakeHands(runtime, this, firstApiVersionsVersion)),
       received: (bytes, length) => scheduler.handle(() => this.#read(bytes, length)),
-      closed: (cause) => scheduler.handle(() => this.close(closedFault(runtime, this.peer, this.stage, cause))),
+      closed: (cause) => scheduler.handle(() => this.#linkEnded(cause)),
     })
     this.#schedule()
   }
@@ -130,6 +137,7 @@ export class Connection {
     done: (result: ProducerError | null) => void,
     released: () => void,
   ): void {
+    this.hasPosted = true
     this.#write(this.#unwritten, api, version, request, done, (written) => {
       this.#runtime.scheduler.handle(() => {
         released()
@@ -212,6 +220,10 @@ export class Connection {
     this.#schedule()
   }
 
+  #linkEnded(cause: Error | null): void {
+    if (!this.loginRefused) this.close(closedFault(this.#runtime, this.peer, this.stage, cause))
+  }
+
   #read(bytes: Buffer, length: number): void {
     try {
       this.#frames.feed(bytes, length)
@@ -285,9 +297,14 @@ export class Connection {
   }
 
   #alarmFired(): void {
-    const { settings } = this.#runtime
+    const { settings, scheduler } = this.#runtime
     const { label } = this.peer
-    if (this.state === 'connecting') {
+    if (this.state === 'connecting' && !this.#wasGivenMoreTime && scheduler.nowMs - this.#connectByMs > STALL_MS) {
+      // A handshake takes turns, and we missed ours. Blaming the peer would declare a healthy cluster offline.
+      this.#wasGivenMoreTime = true
+      this.#connectByMs = scheduler.nowMs + settings.connectTimeoutMs
+      this.#schedule()
+    } else if (this.state === 'connecting') {
       const step = { dial: 'accept a connection', versions: 'say which versions it speaks' }[this.stage as string]
       const message = `${label} did not ${step ?? 'complete the login'} within connectTimeoutMs (${settings.connectTimeoutMs}).`
       this.close(

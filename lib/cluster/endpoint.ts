@@ -10,6 +10,8 @@ export interface EndpointListener {
   opened(connection: Connection): void
   closed(connection: Connection): void
   answered(peer: Peer): void
+  /** A connection that carried unacknowledged records has ended by itself. */
+  hungUp(peer: Peer): void
   dialFailed(fault: ProducerError): void
 }
 
@@ -109,6 +111,7 @@ export class Endpoint {
     if (wasCurrent) this.connection = null
     if (wasReady)
       watcher.emit('disconnect', { broker: this.peer.label, brokerId: this.peer.id, error: fault ?? undefined })
+    if (fault !== null && connection.hasPosted) this.#listener.hungUp(this.peer)
     if (fault === null || !wasCurrent) return
     if (wasReady && connection.inFlight === 0) {
       // Brokers close idle connections as a matter of course. The backoff is for one that does so at once, every time.

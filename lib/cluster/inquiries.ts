@@ -72,7 +72,7 @@ export class Inquiries {
       const fresh = view.askedAtMs >= sinceMs
       if (fresh && view.faultIsFinal) return view.fault
       const obstacle = view.fault ?? (checksHealth ? this.#leaderless(view) : null)
-      if (obstacle === null && view.partitions.length > 0 && (fresh || !checksHealth)) continue
+      if (obstacle === null && view.partitions.length > 0 && !view.hasDoubts && (fresh || !checksHealth)) continue
       inquiry.obstacle = obstacle
       known = false
       this.#metadata.want(view)

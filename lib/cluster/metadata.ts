@@ -61,6 +61,14 @@ export class Metadata {
     this.#dueAtMs = Math.min(this.#dueAtMs, this.#runtime.scheduler.nowMs)
   }
 
+  /**
+   * With `acks: 0` a hang-up is the only sign of a refusal, and whatever is sent to a former leader is lost unseen. So
+   * the broker's partitions wait until the cluster has named their leaders again.
+   */
+  doubtLeader(id: number): void {
+    for (const view of this.views.values()) if (view.doubtLeader(id)) this.updated.add(view)
+  }
+
   forget(view: TopicView): void {
     this.views.delete(view.name)
     this.#wanted.delete(view)

@@ -23,6 +23,8 @@ export class TopicView {
   /** By partition; -1 if unknown. Comparable only within one topic id. */
   leaderEpochs: number[] = []
   hasLeaderless = false
+  /** A leader is missing from `partitions` on our own suspicion, not on the cluster's word. */
+  hasDoubts = false
   /** What was wrong in the last reply. */
   fault: ProducerError | null = null
   /** Whether that is reason to fail the topic's records now. */
@@ -42,6 +44,7 @@ export class TopicView {
   }
 
   update(runtime: Runtime, reply: TopicMetadata, broker: string, trustsEpochs: boolean): void {
+    this.hasDoubts = false
     const sorted = reply.partitions.toSorted((one, other) => one.partition - other.partition)
     if (reply.errorCode !== NONE || sorted.length === 0 || sorted.some(({ partition }, index) => partition !== index)) {
       this.#takeFault(runtime, reply.errorCode, broker)
@@ -81,6 +84,14 @@ export class TopicView {
     if (known === undefined || leaderEpoch <= (this.leaderEpochs[partition] ?? -1)) return false
     this.leaderEpochs[partition] = leaderEpoch
     this.#setPartitions(this.partitions.with(partition, { ...known, leader }))
+    return true
+  }
+
+  /** Takes away the partitions that this broker leads, until the next reply. Returns whether there were any. */
+  doubtLeader(id: number): boolean {
+    if (!this.partitions.some(({ leader }) => leader === id)) return false
+    this.hasDoubts = true
+    this.#setPartitions(this.partitions.map((known) => (known.leader === id ? { ...known, leader: null } : known)))
     return true
   }
 
