@@ -10,22 +10,28 @@ import { type Io, unlessAborted } from './io.ts'
 import { inPropertyTerms, type Settings } from './settings.ts'
 import type { Terminal } from './terminal.ts'
 
+export const DOCTOR_ADVICE = '`millrace doctor` with the same settings can say more.'
+
 /** A producer whose warnings, such as a lost connection, reach the terminal. */
 export function createProducer(options: ProducerOptions, terminal: Terminal): Producer {
   if (options.transactionalId !== undefined) {
     throw usageError('This command does not use transactions. Remove transactional.id, or give -X transactional.id=')
   }
+  const producer = new Producer(options)
   let latest = ''
-  const tell = (message: string): void => {
-    // Until a broker has answered, the fault ends the command and is told then.
-    if (message !== latest && wasOnline) terminal.note(inPropertyTerms(message))
-    latest = message
+  // Once for each kind in a row: an outage is many retries.
+  const tell = (kind: string, message: string): void => {
+    if (kind !== latest) terminal.note(inPropertyTerms(message))
+    latest = kind
   }
-  let wasOnline = false
-  const producer = new Producer({ ...options, logger: { debug() {}, info() {}, warn: tell, error: tell } })
-  producer.once('request', () => {
-    wasOnline = true
+  producer.on('offline', ({ error }) => {
+    // Before the first record, the fault ends the command and is told then.
+    if (producer.stats().records.accepted > 0)
+      tell('offline', `No broker can be reached. Still trying. ${error.message}`)
   })
+  producer.on('online', () => latest === 'offline' && tell('online', 'Connected again.'))
+  producer.on('retry', ({ error }) => tell(error.kafkaCode ?? error.code, `Trying again. ${error.message}`))
+  producer.once('throttle', ({ broker }) => tell('throttle', `Broker ${broker} is slowing this client to its quota.`))
   return producer
 }
 
@@ -38,7 +44,7 @@ export async function reachTopic(producer: Producer, topic: string, io: Io): Pro
   } catch (error) {
     await producer.close({ timeoutMs: 0 })
     if (!(error instanceof ProducerError)) throw error
-    const advice = error.code === 'CONNECTION_FAILED' ? ' `millrace doctor` with the same settings can say more.' : ''
+    const advice = error.code === 'CONNECTION_FAILED' ? ` ${DOCTOR_ADVICE}` : ''
     throw new CommandError(EXIT.unavailable, `${inPropertyTerms(error.message)}\nNothing was sent.${advice}`)
   }
 }

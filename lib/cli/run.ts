@@ -2,6 +2,10 @@ import { SOFTWARE } from '../cluster/handshake.ts'
 import { ProducerError } from '../errors.ts'
 import { nearestName } from '../nearest-name.ts'
 import type { Command } from './command.ts'
+import { broker } from './commands/broker.ts'
+import { conformance } from './commands/conformance.ts'
+import { doctor } from './commands/doctor.ts'
+import { perf } from './commands/perf.ts'
 import { produce } from './commands/produce.ts'
 import { CommandError, EXIT, type ExitCode, usageError } from './exit.ts'
 import { Flags } from './flags.ts'
@@ -11,7 +15,9 @@ import { inPropertyTerms } from './settings.ts'
 import { Terminal } from './terminal.ts'
 import { quoted } from './units.ts'
 
-export const COMMANDS: ReadonlyMap<string, Command> = new Map(Object.entries({ produce }))
+export const COMMANDS: ReadonlyMap<string, Command> = new Map(
+  Object.entries({ produce, doctor, conformance, perf, broker }),
+)
 
 const COMMON_FLAGS = {
   json: { help: 'Print the result, or the error, as one line of JSON' },

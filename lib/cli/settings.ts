@@ -21,6 +21,9 @@ export const CONNECTION_FLAGS = {
 
 export const COMPRESSION_FLAG = { short: 'z', value: 'CODEC', help: 'none, gzip, snappy, lz4 or zstd' } as const
 
+/** The longest that a timer waits. */
+export const MAX_TIMEOUT_MS = 2 ** 31 - 1
+
 export type Settings = Omit<PropertiesOptions, 'unused'>
 
 interface Setting {
@@ -78,7 +81,7 @@ export function readTopic(flags: Flags): string {
 const PROPERTY_NAMES: readonly (readonly [RegExp, string])[] = [
   [/remove the tls option/g, 'set security.protocol to PLAINTEXT or SASL_PLAINTEXT'],
   [/remove the sasl option/g, 'set security.protocol to PLAINTEXT or SSL'],
-  [/set the sasl option/g, 'set security.protocol and the sasl.* properties'],
+  [/([Ss])et the sasl option/g, '$1et security.protocol and the sasl.* properties'],
   [/the tls and sasl options/g, 'security.protocol'],
   [/([Tt])he (tls|sasl) option/g, '$1he $2.* properties'],
   [/\btls\.\* /g, 'ssl.* '],

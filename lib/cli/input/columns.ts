@@ -3,6 +3,9 @@ import { plural, quoted } from '../units.ts'
 import { isBlank, MAX_COLUMNS } from './dialect.ts'
 import { InputError } from './reader.ts'
 
+const TOTAL = /^\s*(grand |sub-?)?totals?:?\s*$/i
+const UNIT = /^\s*(|[-–%]+|\(.*\)|\[\D*\])\s*$/
+
 /** A table's header, which turns its rows into JSON objects. */
 export class Columns {
   /** -1 without a key. */
@@ -24,7 +27,7 @@ export class Columns {
     }
     this.#labels = names.map((name) => `${JSON.stringify(name)}:`)
     this.#neededCells = this.#names.findLastIndex((name) => name !== '') + 1
-    this.keyIndex = keyField === undefined ? -1 : names.indexOf(keyField)
+    this.keyIndex = keyField === undefined ? -1 : indexOfName(names, keyField)
     if (keyField !== undefined && this.keyIndex === -1) {
       const nearest = nearestName(
         keyField,
@@ -40,6 +43,14 @@ export class Columns {
   /** Whether this row is the header again, as in files that were joined. */
   isRepeatedBy(cells: readonly string[]): boolean {
     return this.#neededCells > 1 && this.#names.every((name, index) => cells[index]?.trim() === name)
+  }
+
+  /** What a row is, if it looks like something other than data. */
+  doubtAbout(cells: readonly string[], isFirst: boolean): string | null {
+    if (this.#neededCells > 1 && TOTAL.test(cells[0])) return 'It looks like a row of totals'
+    if (isFirst && this.#neededCells > 1 && cells.every((cell) => UNIT.test(cell)))
+      return 'It looks like a row of units'
+    return null
   }
 
   /** Every value stays text. A column with no name is left out where it is empty. */
@@ -62,4 +73,10 @@ export class Columns {
     }
     return `${json}}`
   }
+}
+
+/** Letter case counts only where it tells two columns apart. */
+function indexOfName(names: readonly string[], wanted: string): number {
+  const alike = names.filter((name) => name.toLowerCase() === wanted.toLowerCase())
+  return names.indexOf(alike.length === 1 ? alike[0] : wanted)
 }

@@ -86,14 +86,22 @@ export class LineReader implements Reader {
       let value: Bytes = null
       if (end > start || !this.#options.emptyIsNull) {
         value = new Uint8Array(buffer, byteOffset + start, end - start)
-        this.#json?.scan(bytes, start, end)
-        if (this.#options.keyField !== undefined) key = (this.#json as JsonScanner).field()
+        if (this.#json !== null) key = this.#scan(this.#json, bytes, start, end, key)
       }
       const hasRoom = this.#sink.put(this.line, key, value)
       this.line++
       if (!hasRoom) yield
     }
     return next
+  }
+
+  /** Checks a value, and gives its record's key. */
+  #scan(json: JsonScanner, bytes: Buffer, start: number, end: number, key: Bytes): Bytes {
+    json.scan(bytes, start, end)
+    if (this.line === 1 && bytes[start] === 0x5b && bytes[start + 1] === 0x7b) {
+      this.#sink.warn(1, "It is a JSON array, and so one record. For a record from each item, use jq -c '.[]'.")
+    }
+    return this.#options.keyField === undefined ? key : json.field()
   }
 
   #isBlank(bytes: Buffer, start: number, end: number): boolean {

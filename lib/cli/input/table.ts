@@ -28,7 +28,8 @@ export class TableReader implements Reader {
   #columns: Columns | null = null
   /** A long row with an open quote is tried again when it has doubled, or the work would be quadratic. */
   #retryAtBytes = 0
-  #warnsOfRepeats = true
+  #rowCount = 0
+  readonly #warnings = new Set<string>()
 
   constructor(options: TableOptions, sink: RecordSink, fromLine: number) {
     this.#sink = sink
@@ -124,12 +125,22 @@ export class TableReader implements Reader {
     }
     if (this.line < this.#fromLine) return true
     if (columns.isRepeatedBy(cells)) {
-      if (this.#warnsOfRepeats) this.#sink.warn(this.line, 'It repeats the header. Such lines are skipped.')
-      this.#warnsOfRepeats = false
+      this.#warnOnce('It repeats the header. Such lines are skipped.')
       return true
     }
     const key = columns.keyIndex === -1 ? null : (cells[columns.keyIndex] ?? '')
-    return this.#sink.put(this.line, key === '' && this.#options.emptyIsNull ? null : key, columns.toJson(cells))
+    const json = columns.toJson(cells)
+    const doubt = columns.doubtAbout(cells, this.#rowCount++ === 0)
+    if (doubt !== null) this.#warnOnce(`${doubt}, and is sent like any other. If that is wrong, remove it.`)
+    if (key !== '') return this.#sink.put(this.line, key, json)
+    if (this.#options.emptyIsNull) return this.#sink.put(this.line, null, json)
+    this.#warnOnce('Its key is empty. All such rows go to one partition; -Z sends them with no key.')
+    return this.#sink.put(this.line, key, json)
+  }
+
+  #warnOnce(message: string): void {
+    if (!this.#warnings.has(message)) this.#sink.warn(this.line, message)
+    this.#warnings.add(message)
   }
 }
 

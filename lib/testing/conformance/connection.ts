@@ -49,7 +49,8 @@ export class Connection {
   #fault: Error | null = null
   #usableUntilMs = Number.POSITIVE_INFINITY
 
-  private constructor(socket: Socket, { host, port }: Address) {
+  /** Takes over a socket, on which nothing has been said yet. */
+  constructor(socket: Socket, { host, port }: Address) {
     this.#socket = socket
     this.#name = `${host}:${port}`
     const frames = new FrameReader({
@@ -86,11 +87,15 @@ export class Connection {
     signal.addEventListener('abort', () => socket.destroy(signal.reason), { once: true })
     const connection = new Connection(socket, address)
     await once(socket, tlsOptions ? 'secureConnect' : 'connect')
-    const { errorCode, versions } = await connection.call(API_VERSIONS, SOFTWARE, 0)
-    if (errorCode !== NONE) throw new Error(`ApiVersions v0 failed with ${errorName(errorCode)}`)
-    connection.versions = versions
-    if (mechanism) await connection.#logIn(mechanism, address)
+    await connection.askVersions()
+    if (mechanism) await connection.logIn(mechanism, address)
     return connection
+  }
+
+  async askVersions(): Promise<void> {
+    const { errorCode, versions } = await this.call(API_VERSIONS, SOFTWARE, 0)
+    if (errorCode !== NONE) throw new Error(`ApiVersions v0 failed with ${errorName(errorCode)}`)
+    this.versions = versions
   }
 
   /** Whether the connection is open, with enough of its SASL session left. */
@@ -138,7 +143,7 @@ export class Connection {
     return new ConnectionClosed(`${this.#name} closed the connection instead of answering ${what}`)
   }
 
-  async #logIn(mechanism: Mechanism, address: Address): Promise<void> {
+  async logIn(mechanism: Mechanism, address: Address): Promise<void> {
     const handshake = await this.call(SASL_HANDSHAKE, { mechanism: mechanism.name })
     if (handshake.errorCode !== NONE) {
       const offered = handshake.mechanisms.join(', ') || 'none'

@@ -1,0 +1,75 @@
+import { formatCount, formatMs } from './units.ts'
+
+/** Times are counted in microseconds, to this many digits. */
+const DIGITS = 3
+const STEPS_PER_DECADE = 9 * 10 ** (DIGITS - 1)
+/** Up to a day. */
+const DECADES = 9
+const MAX_BAR_COLUMNS = 50
+/** The width of a row without its bar. */
+const LABEL_COLUMNS = 40
+
+/** Counts times in fixed memory, each rounded up by at most 1%. */
+export class Histogram {
+  count = 0
+  maxMs = 0
+  #totalMs = 0
+  readonly #counts = new Float64Array((DECADES + 1) * STEPS_PER_DECADE)
+
+  get meanMs(): number {
+    return this.#totalMs / (this.count || 1)
+  }
+
+  add(ms: number, count: number): void {
+    this.count += count
+    this.#totalMs += ms * count
+    this.maxMs = Math.max(this.maxMs, ms)
+    let decade = 0
+    while (ms * 1000 > 10 ** (DIGITS + decade) && decade < DECADES - 1) decade++
+    const step = Math.min(Math.ceil((ms * 1000) / 10 ** decade), 10 ** DIGITS)
+    this.#counts[decade * STEPS_PER_DECADE + step] += count
+  }
+
+  /** The time that this share of the records, from 0 to 1, did not exceed. */
+  percentileMs(share: number): number {
+    let left = Math.max(1, Math.ceil(share * this.count))
+    const index = this.#counts.findIndex((count) => {
+      left -= count
+      return left <= 0
+    })
+    return index === -1 ? 0 : Math.min(limitMsOf(index), this.maxMs)
+  }
+
+  /** The counts between limits of 0.1, 0.2, 0.5, 1, 2… ms, from the first that has any to the last. */
+  bands(): { upToMs: number; count: number }[] {
+    const bands = Array.from({ length: 3 * (DECADES + 1) }, (_, index) => ({
+      upToMs: ([1, 2, 5][index % 3] * 10 ** Math.floor(index / 3)) / 10,
+      count: 0,
+    }))
+    let band = 0
+    this.#counts.forEach((count, index) => {
+      if (count === 0) return
+      while (limitMsOf(index) > bands[band].upToMs) band++
+      bands[band].count += count
+    })
+    const first = bands.findIndex(({ count }) => count > 0)
+    return first === -1 ? [] : bands.slice(first, band + 1)
+  }
+
+  /** A row for each band. A band that has any record has a bar. */
+  draw(columns: number): string[] {
+    const bands = this.bands()
+    const most = Math.max(...bands.map(({ count }) => count))
+    const width = Math.max(1, Math.min(MAX_BAR_COLUMNS, columns - LABEL_COLUMNS))
+    return bands.map(({ upToMs, count }) => {
+      const share = `${((100 * count) / this.count).toFixed(1)}%`
+      const bar = '█'.repeat(Math.round((width * count) / most)) || (count > 0 ? '▏' : '')
+      return `  up to ${formatMs(upToMs).padStart(7)} ${formatCount(count).padStart(13)} ${share.padStart(6)}  ${bar}`.trimEnd()
+    })
+  }
+}
+
+function limitMsOf(index: number): number {
+  const decade = Math.max(0, Math.ceil((index - 10 ** DIGITS) / STEPS_PER_DECADE))
+  return ((index - decade * STEPS_PER_DECADE) * 10 ** decade) / 1000
+}
