@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks'
-import { clearInterval, clearTimeout, setImmediate, setInterval, setTimeout } from 'node:timers'
 import type { Host } from '../host.ts'
+import { clearInterval, clearTimeout, setImmediate, setInterval, setTimeout } from './timers.ts'
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1
 

@@ -1,0 +1,14 @@
+// Node's timers as they are at import. Under a test's fake ones, a send would wait for ticks that nobody makes.
+import timers from 'node:timers'
+
+/** Sinon replaces even the exports of `node:timers`. Its fakes lead to a clock that keeps what they replaced. */
+function unfaked<Name extends keyof typeof timers>(name: Name): (typeof timers)[Name] {
+  const { clock } = timers[name] as { clock?: Record<string, (typeof timers)[Name]> }
+  return clock?.[`_${name}`] ?? timers[name]
+}
+
+export const setTimeout = unfaked('setTimeout')
+export const clearTimeout = unfaked('clearTimeout')
+export const setInterval = unfaked('setInterval')
+export const clearInterval = unfaked('clearInterval')
+export const setImmediate = unfaked('setImmediate')
