@@ -162,9 +162,10 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
     // Wrapped, so that adding one function twice gives two that are removed apart.
     const added: Interceptor = (record) => interceptor(record)
     hub.interceptors = [...hub.interceptors, added]
-    hub.isWary = true
+    hub.reviewWariness()
     return () => {
       hub.interceptors = hub.interceptors.filter((each) => each !== added)
+      hub.reviewWariness()
     }
   }
 

@@ -14,9 +14,9 @@ export async function closeProducer(
   const { engine, handlers } = hub
   const { scheduler, host } = engine
   hub.phase = 'closing'
-  hub.isWary = true
+  hub.reviewWariness()
   hub.wakeAll()
-  handlers.startTracing()
+  handlers.tracesAll = true
   engine.holdProcess()
   engine.inquiries.failAll(closedError())
   const inTime = await new Promise<boolean>((resolve) => {
@@ -44,7 +44,6 @@ export async function closeProducer(
     : new ProducerError('CLOSED', `${message} ${cause?.message ?? ''}`.trimEnd(), { retriable: true, cause })
   scheduler.handle(() => engine.shutDown(error))
   const handlersDone = handlers.busy === 0 || (await awaitHandlers(hub))
-  handlers.stopTracing()
   // Sockets let go of their buffers only in a later turn.
   await new Promise<void>((resolve) => host.defer(resolve))
   host.holdProcess(false)

@@ -1,8 +1,8 @@
 import type { Engine } from '../engine.ts'
 import { ProducerError } from '../errors.ts'
+import { HandlerCalls } from './handler-calls.ts'
 import type { Interceptor } from './intercept.ts'
 import { Untold } from './ledger.ts'
-import { HandlerCalls } from './reporter.ts'
 
 /** What the scopes of one producer share. */
 export class Hub {
@@ -17,7 +17,7 @@ export class Hub {
   /** The failure that stopped the whole producer. */
   stoppedBy: ProducerError | null = null
   /** False while any record would be accepted as it is, which spares the usual record every check of state. */
-  isWary: boolean
+  isWary = false
   /** Told of each pump's end, during `close`. */
   onPumped: (() => void) | null = null
   /** Those who wait for room, by topic; `null` stands for every topic. */
@@ -25,7 +25,13 @@ export class Hub {
 
   constructor(engine: Engine) {
     this.engine = engine
-    this.isWary = engine.settings.failWhenOffline || engine.settings.transactionalId !== null
+    this.reviewWariness()
+  }
+
+  reviewWariness(): void {
+    const { failWhenOffline, transactionalId } = this.engine.settings
+    const isRunning = this.phase === 'open' && this.stoppedBy === null
+    this.isWary = !isRunning || failWhenOffline || transactionalId !== null || this.interceptors.length > 0
   }
 
   /** Why the producer takes no record just now, or `null`. */
@@ -43,7 +49,7 @@ export class Hub {
 
   stop(error: ProducerError): void {
     this.stoppedBy ??= error
-    this.isWary = true
+    this.reviewWariness()
     this.wakeAll()
   }
 

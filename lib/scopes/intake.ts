@@ -8,7 +8,7 @@ import { messageOf, ProducerError, withDetails } from '../errors.ts'
 import type { BatchHandler, FailureMode, Serializers } from '../options.ts'
 import type { Delivery, ProducerRecord } from '../records.ts'
 import { serialize } from '../serializers.ts'
-import { type Hub, stoppedError } from './hub.ts'
+import { closedError, type Hub, stoppedError } from './hub.ts'
 import { intercept } from './intercept.ts'
 import { Ledger, type Span } from './ledger.ts'
 import { RecordWaiter } from './record-waiter.ts'
@@ -82,6 +82,8 @@ export class Intake {
   readonly #reporter: Reporter | null
   readonly #observer: IntakeObserver | null
   readonly #parent: Intake | null
+  /** A `sendAll` or stream that no handler can have begun. It ends at `close`, whatever handlers are running. */
+  readonly #isOutsider: boolean
   #drains: Map<string | null, { promise: Promise<void>; wake: () => void }> | null = null
   #cohort: Cohort
   #seenFlushCount: number
@@ -102,6 +104,7 @@ export class Intake {
     this.#ledgers = parent === null ? [this.#ledger] : [this.#ledger, ...parent.#ledgers]
     this.#observer = observer
     this.#parent = parent
+    this.#isOutsider = observer !== null && !hub.handlers.mayBeCaller()
     this.#reporter = observer !== null && parent !== null ? parent.#reporter : this.#makeReporter(settings.onBatches)
     this.#isWary =
       settings.serializers !== null ||
@@ -173,7 +176,10 @@ export class Intake {
 
   drained(topic: string | null): Promise<void> {
     const { hub } = this
-    if (hub.phase !== 'open' || hub.stoppedBy !== null || this.stoppedBy !== null) return this.nextTurn()
+    const { signal } = this.settings
+    if (hub.phase !== 'open' || hub.stoppedBy !== null || this.stoppedBy !== null || signal?.aborted)
+      return this.nextTurn()
+    hub.handlers.caller()?.waitsForRoom()
     this.#drains ??= new Map()
     const drains = this.#drains
     let drain = drains.get(topic)
@@ -184,11 +190,13 @@ export class Intake {
         wake = (): void => {
           drains.delete(topic)
           cancel()
+          stopListening?.()
           release()
           resolve()
         }
       })
       const cancel = hub.awaitRoom(topic, wake)
+      const stopListening = signal && onAbort(signal, wake)
       drain = { promise, wake }
       drains.set(topic, drain)
     }
@@ -216,10 +224,9 @@ export class Intake {
       this.#stopListening = null
       return
     }
-    this.#stopListening ??= onAbort(signal, () => {
-      this.hub.engine.dispatcher.cancel(terms, abortedError(signal, 'Its scope gave up on the record.'))
-      this.#wakeDrains()
-    })
+    this.#stopListening ??= onAbort(signal, () =>
+      this.hub.engine.dispatcher.cancel(terms, abortedError(signal, 'Its scope gave up on the record.')),
+    )
   }
 
   settled(span: Span, batch: Batch, start: number, end: number, fate: Fate): void {
@@ -277,6 +284,7 @@ export class Intake {
         'A producer with a transactionalId sends only inside a transaction: use producer.transaction(tx => …).'
       return new ProducerError('INVALID_STATE', message, { outcome: 'not-written' })
     }
+    if (this.#isOutsider && this.hub.phase !== 'open') return closedError({ outcome: 'not-written' })
     return this.hub.refusal() ?? this.#ownRefusal()
   }
 

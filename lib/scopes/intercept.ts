@@ -1,3 +1,4 @@
+import { types } from 'node:util'
 import { headerEntries, invalidRecord } from '../batching/record-stager.ts'
 import { messageOf, type ProducerError } from '../errors.ts'
 import type { Delivery, Headers, ProducerRecord } from '../records.ts'
@@ -13,7 +14,7 @@ export interface Interception {
   onSettled?: OnSettled | undefined
 }
 
-/** Sees each record before it is serialized and encoded. If it throws, the record is refused. */
+/** Sees each record before it is serialized and encoded. If it throws or returns a promise, the record is refused. */
 // biome-ignore lint/suspicious/noConfusingVoidType: a function that returns nothing must fit
 export type Interceptor = (record: Readonly<ProducerRecord<unknown, unknown>>) => Interception | undefined | void
 
@@ -32,6 +33,11 @@ export function intercept(
       throw invalidRecord(`An interceptor threw: ${messageOf(cause)}`, cause)
     }
     if (!interception) continue
+    if (types.isPromise(interception)) {
+      // The refusal is the news. The promise's own rejection must not also end the process.
+      interception.catch(() => {})
+      throw invalidRecord('An interceptor returned a promise. Interceptors are synchronous: do not make it async.')
+    }
     if (typeof interception.onSettled === 'function') hooks.push(interception.onSettled)
     if (!interception.headers) continue
     const added = [...headerEntries(interception.headers)].filter(([, value]) => value !== undefined)

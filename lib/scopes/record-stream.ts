@@ -10,6 +10,8 @@ export function createRecordStream(parent: Intake): Writable {
   const intake = parent.makePrivate({
     stopped: (error) => parent.hub.engine.host.defer(() => stream.destroy(error)),
   })
+  /** A record that fails from now on has nobody to tell but `close`. */
+  const abandon = (): void => intake.end(new ProducerError('ABORTED', 'The stream was destroyed.'))
   let written = 0
   const stream = new Writable({
     objectMode: true,
@@ -18,6 +20,8 @@ export function createRecordStream(parent: Intake): Writable {
       try {
         hasRoom = intake.write(record, record?.context)
       } catch (error) {
+        // This refusal says nothing of the records before it.
+        if (error === intake.stoppedBy) abandon()
         done(intake.stoppedBy ?? (error as Error))
         return
       }
@@ -32,8 +36,7 @@ export function createRecordStream(parent: Intake): Writable {
       )
     },
     destroy(error, done): void {
-      // A record that fails from now on has nobody to tell but `close`.
-      if (intake.stoppedBy === null) intake.end(new ProducerError('ABORTED', 'The stream was destroyed.'))
+      if (intake.stoppedBy === null) abandon()
       done(error)
     },
   })

@@ -1,4 +1,3 @@
-import { AsyncLocalStorage } from 'node:async_hooks'
 import { type RecordFields, readHeaders } from '../../protocol/record.ts'
 import type { Batch, Fate } from '../batching/batch.ts'
 import { CONTEXT_BYTES, REPORT_BYTES } from '../batching/budget.ts'
@@ -7,42 +6,7 @@ import type { Engine } from '../engine.ts'
 import { messageOf, ProducerError } from '../errors.ts'
 import type { BatchHandler } from '../options.ts'
 import type { BatchReport, ReturnedRecord } from '../records.ts'
-
-/** Knows when every `onBatches` handler is done, and whether one of them may be the caller. */
-export class HandlerCalls {
-  /** Reporters that have a call running or reports waiting. */
-  busy = 0
-  onIdle: (() => void) | null = null
-  /** Calls that began before `close`, and so cannot be told from other callers. */
-  #untraced = 0
-  /** Only calls made during `close` are traced, as tracing slows every promise in the process. */
-  #trace: AsyncLocalStorage<boolean> | null = null
-
-  startTracing(): void {
-    this.#trace = new AsyncLocalStorage()
-  }
-
-  stopTracing(): void {
-    this.#trace?.disable()
-  }
-
-  mayBeCaller(): boolean {
-    return this.#untraced > 0 || (this.busy > 0 && this.#trace?.getStore() === true)
-  }
-
-  async run(call: () => unknown): Promise<void> {
-    if (this.#trace !== null) {
-      await this.#trace.run(true, call)
-      return
-    }
-    this.#untraced++
-    try {
-      await call()
-    } finally {
-      this.#untraced--
-    }
-  }
-}
+import type { HandlerCalls } from './handler-calls.ts'
 
 class Report implements BatchReport {
   readonly topic: string
@@ -56,6 +20,7 @@ class Report implements BatchReport {
   readonly contexts: unknown[] = []
   readonly #start: number
   readonly #decode: (() => RecordFields[]) | null
+  readonly #askedPartitions: readonly number[] | null
 
   constructor(batch: Batch, start: number, fate: Fate, nowMs: number, decode: (() => RecordFields[]) | null) {
     this.topic = batch.queue.topic.name
@@ -66,18 +31,24 @@ class Report implements BatchReport {
     this.error = fate.kind === 'failed' ? fate.error : undefined
     this.#start = start
     this.#decode = decode
+    this.#askedPartitions = batch.askedPartitions
   }
 
   records(): ReturnedRecord[] {
     return (this.#decode?.() ?? []).slice(this.#start, this.#start + this.count).map((fields, index) => ({
       topic: this.topic,
-      ...(this.partition === NO_PARTITION ? {} : { partition: this.partition }),
+      ...this.#placeOf(this.#start + index),
       key: fields.key as Buffer | null,
       value: fields.value as Buffer | null,
       headers: readHeaders(fields),
       timestamp: fields.timestampMs,
       context: this.contexts[index],
     }))
+  }
+
+  #placeOf(index: number): { partition?: number } {
+    const partition = this.#askedPartitions?.[index] ?? this.partition
+    return partition === NO_PARTITION ? {} : { partition }
   }
 }
 
@@ -108,6 +79,8 @@ export class Reporter {
   #reports: Report[] = []
   #charges: Charge[] = []
   #busy = false
+  /** The running call waits for room, so until it ends nothing is charged. */
+  #isExcused = false
   /** Where the last report ends, for a run that continues it. */
   #lastBatch: Batch | null = null
   #lastEnd = 0
@@ -140,6 +113,7 @@ export class Reporter {
     report.bytes += bytes
     while (contexts.length > 0 && contexts.length < report.count) contexts.push(undefined)
 
+    if (this.#isExcused) return
     const overheadBytes = REPORT_BYTES + (contexts.length > 0 ? (end - start) * CONTEXT_BYTES : 0)
     const charge = {
       queue: batch.queue,
@@ -157,27 +131,42 @@ export class Reporter {
   }
 
   async #call(): Promise<void> {
-    const { scheduler, accumulator, host, watcher } = this.#engine
+    const { host, watcher } = this.#engine
     const reports = this.#reports
     const charges = this.#charges
     this.#reports = []
     this.#charges = []
     this.#lastBatch = null
-    for (const { queue, pendingBytes } of charges) queue.topic.pendingBytes -= pendingBytes
-    scheduler.requestPump()
+    this.#refundPending(charges)
+    const waitsForRoom = (): void => {
+      this.#isExcused = true
+      this.#refundPending(this.#charges)
+      this.#refundHeld([...charges.splice(0), ...this.#charges.splice(0)])
+    }
+    const hearsOfFailure = reports.some(({ error }) => error !== undefined)
     try {
-      await this.#calls.run(() => this.#handler(reports))
+      await this.#calls.run({ isRunning: true, waitsForRoom }, hearsOfFailure, () => this.#handler(reports))
     } catch (cause) {
       const message = `The onBatches handler failed, and its ${reports.length} reports are not offered again: ${messageOf(cause)}`
       watcher.log('error', message)
       this.#onError(new ProducerError('HANDLER_FAILED', message, { cause }))
     }
-    for (const { queue, heldBytes } of charges) accumulator.store.budget.refund(queue, heldBytes)
-    scheduler.requestPump()
+    this.#isExcused = false
+    this.#refundHeld(charges)
     if (this.#reports.length > 0) host.defer(() => this.#call())
     else {
       this.#busy = false
       if (--this.#calls.busy === 0) this.#calls.onIdle?.()
     }
+  }
+
+  #refundPending(charges: readonly Charge[]): void {
+    for (const { queue, pendingBytes } of charges) queue.topic.pendingBytes -= pendingBytes
+    this.#engine.scheduler.requestPump()
+  }
+
+  #refundHeld(charges: readonly Charge[]): void {
+    for (const { queue, heldBytes } of charges) this.#engine.accumulator.store.budget.refund(queue, heldBytes)
+    this.#engine.scheduler.requestPump()
   }
 }

@@ -23,8 +23,11 @@ export interface Progress {
 export interface SendAllOptions {
   /** Stops the pulling and the wait. Records already taken are still sent. */
   signal?: AbortSignal | undefined
-  /** Called whenever the run has grown. If it throws, `sendAll` stops and rejects. */
-  onProgress?: ((progress: Progress) => void) | undefined
+  /**
+   * Called when the run has grown, one call at a time: a promise that it returns is awaited before the next call, and
+   * before `sendAll` settles. If it throws or rejects, `sendAll` stops and rejects.
+   */
+  onProgress?: ((progress: Progress) => unknown) | undefined
 }
 
 /** The records between the last of the unbroken run and the newest, in a ring. A record's slot is its number, masked. */
@@ -93,6 +96,8 @@ class Transfer implements IntakeObserver {
   #failure: { error: unknown; number: number } | null = null
   #reportedCount = 0
   #progressDue = false
+  /** The promise that `onProgress` returned, until it settles. It never rejects. */
+  #reporting: Promise<void> | null = null
   #onAdvance: (() => void) | null = null
   #sliceStartMs = 0
   #checkedAtMs = 0
@@ -198,14 +203,25 @@ class Transfer implements IntakeObserver {
   #reportProgress(): void {
     const { count, context } = this.#window
     this.#progressDue = false
-    if (count === this.#reportedCount || this.#reportedCount < 0) return
+    if (this.#reporting !== null || count === this.#reportedCount || this.#reportedCount < 0) return
     this.#reportedCount = count
     try {
-      this.#onProgress?.({ count, context })
+      const result = this.#onProgress?.({ count, context }) as PromiseLike<unknown> | undefined
+      if (typeof result?.then !== 'function') return
+      this.#reporting = Promise.resolve(result)
+        .catch((cause) => this.#progressFailed(cause))
+        .then(() => {
+          this.#reporting = null
+          this.#reportProgress()
+        })
     } catch (cause) {
-      this.#reportedCount = -1
-      this.#fail(new ProducerError('HANDLER_FAILED', `onProgress threw: ${messageOf(cause)}`, { cause }))
+      this.#progressFailed(cause)
     }
+  }
+
+  #progressFailed(cause: unknown): void {
+    this.#reportedCount = -1
+    this.#fail(new ProducerError('HANDLER_FAILED', `onProgress threw: ${messageOf(cause)}`, { cause }))
   }
 
   #abort(signal: AbortSignal): void {
@@ -227,7 +243,10 @@ class Transfer implements IntakeObserver {
     if (this.#ending) return
     this.#ending = true
     this.#onAdvance?.()
-    const conclude = (): void => this.#settle(this.#failure?.error, this.#failure !== null)
+    const conclude = async (): Promise<void> => {
+      while (this.#reporting !== null) await this.#reporting
+      this.#settle(this.#failure?.error, this.#failure !== null)
+    }
     Promise.resolve()
       .then(() => this.#intake.flush(undefined))
       .then(conclude, conclude)
