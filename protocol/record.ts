@@ -6,8 +6,15 @@ import { varintSize, varlongSize, writeVarint, writeVarlong } from './varint.ts'
  */
 export const RECORD_SLACK_BYTES = 4
 
-/** Below this a loop copies faster than a call that needs a view. */
-const LOOP_COPY_BYTES = 64
+/** Up to these sizes a loop copies faster than a call, and than a call that first needs a view. */
+const MAX_LOOP_BYTES = 12
+const MAX_LOOP_BYTES_WITHOUT_VIEW = 64
+
+/** The attributes, and five varints of one byte. */
+const MIN_BODY_BYTES = 6
+/** What a zigzag varint holds in one byte, and how many bits in two. */
+const MAX_IN_ONE_BYTE = 63
+const TWO_BYTE_BITS = 13
 
 /** `Buffer#write` without its argument juggling. Node, Bun and Deno all have it. */
 interface Utf8Buffer extends Buffer {
@@ -46,16 +53,59 @@ export function recordBytes(bodyBytes: number): number {
   return varintSize(bodyBytes) + bodyBytes
 }
 
-/** Writes a record at `at` and returns its end, or -1 if its value is a string longer than `valueBytes`. */
+/**
+ * Writes a record at `at` and returns its end. Returns -1 if that would be past `limit`, or if its value is a string
+ * longer than `valueBytes`.
+ *
+ * Nearly every record's numbers take one or two bytes each. This function knows only that case, which keeps it small
+ * enough for V8 to compile as one piece: it saves about a tenth of the cost of a 100-byte record.
+ */
 export function writeRecord(
   bytes: Buffer,
   at: number,
+  limit: number,
   record: RecordFields,
-  bodyBytes: number,
   offsetDelta: number,
   timestampDeltaMs: number,
 ): number {
-  const { key, keyBytes, value, valueBytes, headers } = record
+  const { key, keyBytes, valueBytes, headerCount } = record
+  const deltaMs = timestampDeltaMs | 0
+  let bodyBytes = MIN_BODY_BYTES + record.headerBytes
+  if (keyBytes > 0) bodyBytes += keyBytes > MAX_IN_ONE_BYTE ? keyBytes + 1 : keyBytes
+  if (valueBytes > 0) bodyBytes += valueBytes > MAX_IN_ONE_BYTE ? valueBytes + 1 : valueBytes
+  if (deltaMs > MAX_IN_ONE_BYTE) bodyBytes++
+  if (offsetDelta > MAX_IN_ONE_BYTE) bodyBytes++
+  const isShort = (bodyBytes | deltaMs | offsetDelta) >>> TWO_BYTE_BITS === 0 && headerCount <= MAX_IN_ONE_BYTE
+  if (!isShort || deltaMs !== timestampDeltaMs) {
+    return writeAnyRecord(bytes, at, limit, record, offsetDelta, timestampDeltaMs)
+  }
+  if (at + bodyBytes + (bodyBytes > MAX_IN_ONE_BYTE ? 2 : 1) > limit) return -1
+  at = writeShortVarint(bytes, at, bodyBytes)
+  bytes[at] = 0
+  at = writeShortVarint(bytes, at + 1, deltaMs)
+  at = writeShortVarint(bytes, at, offsetDelta)
+  at = writeShortVarint(bytes, at, keyBytes)
+  if (key !== null) at = copyStart(key, keyBytes, bytes, at)
+  at = writeShortVarint(bytes, at, valueBytes)
+  if (valueBytes > 0) {
+    if (!writeValue(bytes, at, record)) return -1
+    at += valueBytes
+  }
+  bytes[at++] = headerCount << 1
+  return record.headers === null ? at : copyStart(record.headers, record.headerBytes, bytes, at)
+}
+
+function writeAnyRecord(
+  bytes: Buffer,
+  at: number,
+  limit: number,
+  record: RecordFields,
+  offsetDelta: number,
+  timestampDeltaMs: number,
+): number {
+  const { key, keyBytes, valueBytes, headers } = record
+  const bodyBytes = recordBodyBytes(record, offsetDelta, timestampDeltaMs)
+  if (at + recordBytes(bodyBytes) > limit) return -1
   at = writeVarint(bytes, at, bodyBytes)
   bytes[at] = 0
   at = writeVarlong(bytes, at + 1, timestampDeltaMs)
@@ -63,13 +113,25 @@ export function writeRecord(
   at = writeVarint(bytes, at, keyBytes)
   if (key !== null) at = copyStart(key, keyBytes, bytes, at)
   at = writeVarint(bytes, at, valueBytes)
-  if (valueBytes > 0) {
-    if (typeof value !== 'string') bytes.set(value as Uint8Array, at)
-    else if (writeUtf8(bytes, value, at, valueBytes + RECORD_SLACK_BYTES) !== valueBytes) return -1
-    at += valueBytes
-  }
-  at = writeVarint(bytes, at, record.headerCount)
+  if (valueBytes > 0 && !writeValue(bytes, at, record)) return -1
+  at = writeVarint(bytes, at + Math.max(valueBytes, 0), record.headerCount)
   return headers === null ? at : copyStart(headers, record.headerBytes, bytes, at)
+}
+
+/** A varint from -1 to 8191. */
+function writeShortVarint(bytes: Buffer, at: number, value: number): number {
+  if (value > MAX_IN_ONE_BYTE) {
+    bytes[at++] = (value << 1) | 0x80
+    bytes[at] = value >> 6
+  } else bytes[at] = (value << 1) ^ (value >> 31)
+  return at + 1
+}
+
+/** Whether the value was as long as claimed. */
+function writeValue(bytes: Buffer, at: number, { value, valueBytes }: RecordFields): boolean {
+  if (typeof value === 'string') return writeUtf8(bytes, value, at, valueBytes + RECORD_SLACK_BYTES) === valueBytes
+  bytes.set(value as Uint8Array, at)
+  return true
 }
 
 /** Writes whole characters, at most `maxBytes` of them, and returns the bytes written. */
@@ -78,7 +140,8 @@ export function writeUtf8(bytes: Buffer, text: string, at: number, maxBytes: num
 }
 
 function copyStart(source: Uint8Array, length: number, target: Buffer, at: number): number {
-  if (length > LOOP_COPY_BYTES) target.set(length === source.length ? source : source.subarray(0, length), at)
+  if (length > MAX_LOOP_BYTES && length === source.length) target.set(source, at)
+  else if (length > MAX_LOOP_BYTES_WITHOUT_VIEW) target.set(source.subarray(0, length), at)
   else for (let index = 0; index < length; index++) target[at + index] = source[index]
   return at + length
 }

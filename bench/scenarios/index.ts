@@ -8,5 +8,6 @@ export const SCENARIOS: Record<string, string> = {
   threads: 'Main-thread CPU with and without a compression thread',
   'event-loop': "The event loop's delay during sendAll, for each codec",
   import: 'Import time against kafkajs',
+  'produce-command': 'millrace produce against kcat -P, and its memory for 10 GB against 10 MB',
   'cluster-start': "The embedded cluster's start time",
 }

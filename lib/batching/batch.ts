@@ -143,9 +143,7 @@ export class Batch {
   tryAppend(record: RecordFields): number {
     const start = this.rawBytes
     const timestampDeltaMs = record.timestampMs - this.baseTimestampMs
-    const bodyBytes = recordBodyBytes(record, this.count, timestampDeltaMs)
-    if (start + recordBytes(bodyBytes) > this.roomBytes) return 0
-    const end = writeRecord(this.bytes, start, record, bodyBytes, this.count, timestampDeltaMs)
+    const end = writeRecord(this.bytes, start, this.roomBytes, record, this.count, timestampDeltaMs)
     if (end === -1) return 0
     if (record.timestampMs > this.maxTimestampMs) this.maxTimestampMs = record.timestampMs
     this.rawBytes = end

@@ -3,6 +3,7 @@ import { RecordFields, writeUtf8 } from '../../protocol/record.ts'
 import { varintSize, writeVarint } from '../../protocol/varint.ts'
 import { kindOf } from '../config/check.ts'
 import { ProducerError } from '../errors.ts'
+import { HeaderMemory } from './header-memory.ts'
 
 const SCRATCH_BYTES = 4096
 /** Up to this length a loop over the characters beats a call into the runtime. */
@@ -72,9 +73,9 @@ export class RecordStager {
   readonly fields = new RecordFields()
   readonly #maxRecordBytes: number
   readonly #keyScratch = Buffer.allocUnsafeSlow(SCRATCH_BYTES)
-  readonly #headerScratch = Buffer.allocUnsafeSlow(SCRATCH_BYTES)
+  readonly #memory = new HeaderMemory(SCRATCH_BYTES)
   /** The scratch, or a larger buffer for this record alone. */
-  #headers = this.#headerScratch
+  #headers = this.#memory.scratch
   /** While values are ASCII their length is their size, and measuring them would double the cost of a record. */
   #expectsAscii = true
   #stagings = 0
@@ -117,6 +118,7 @@ export class RecordStager {
   /** Lets go of the caller's last record. */
   clear(): void {
     this.stage(null, null, null)
+    this.#memory.forget()
   }
 
   #measure(value: string): void {
@@ -138,7 +140,9 @@ export class RecordStager {
 
   #stageHeaders(headers: unknown): void {
     const staging = this.#stagings
-    this.#headers = this.#headerScratch
+    const memory = this.#memory
+    memory.begin()
+    this.#headers = memory.scratch
     if ((headers as object).constructor === Object) {
       // `for…in` makes no array. V8 answers this form of the own-property test from the loop's cache.
       for (const name in headers as object) {
@@ -154,7 +158,7 @@ export class RecordStager {
       }
     }
     if (staging !== this.#stagings) throw invalidRecord('A getter in the headers sent a record. Compute headers first.')
-    this.fields.headers = this.#headers
+    this.fields.headers = this.#headers === memory.scratch ? memory.keep(this.fields.headerBytes) : this.#headers
   }
 
   #stageHeader(name: string, value: unknown): void {
@@ -175,7 +179,18 @@ export class RecordStager {
   }
 
   #putText(text: string): void {
-    const start = this.fields.headerBytes
+    const fields = this.fields
+    const start = fields.headerBytes
+    const end = this.#memory.recall(text, start)
+    if (end !== -1 && this.#headers === this.#memory.scratch) {
+      fields.headerBytes = end
+      return
+    }
+    this.#encodeText(text, start)
+    this.#memory.note(text, start, fields.headerBytes)
+  }
+
+  #encodeText(text: string, start: number): void {
     const guessedAt = start + varintSize(text.length)
     if (guessedAt + text.length <= this.#headers.length && copyAscii(text, this.#headers, guessedAt)) {
       writeVarint(this.#headers, start, text.length)
