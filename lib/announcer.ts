@@ -43,7 +43,9 @@ export class Announcer implements Watcher {
     if (!this.wants(name)) return
     this.later(() => {
       if (this.#channels[name].hasSubscribers) this.#channels[name].publish({ ...event, producer: this.#emitter })
-      this.guard(`A listener for the ${name} event`, () => this.#emitter.emit(name, event))
+      // One by one, or a listener that throws would keep the event from those after it.
+      for (const listener of this.#emitter.rawListeners(name))
+        this.guard(`A listener for the ${name} event`, () => listener.call(this.#emitter, event))
     })
   }
 

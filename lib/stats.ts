@@ -134,7 +134,8 @@ function topicStats(engine: Engine, topic: Topic, nowMs: number): TopicStats {
     const leader = topic.partitions[queue.partition]?.leader ?? null
     if (queue.partition >= 0) partitions[queue.partition] = { ...queueStats(engine, [queue], nowMs), leader }
   }
-  return { ...queueStats(engine, queues, nowMs), partitions }
+  const whole = queueStats(engine, queues, nowMs)
+  return { ...whole, failed: whole.failed + topic.pastFailures, partitions }
 }
 
 function queueStats(engine: Engine, queues: readonly PartitionQueue[], nowMs: number): QueueStats {
@@ -154,10 +155,16 @@ function queueStats(engine: Engine, queues: readonly PartitionQueue[], nowMs: nu
     pendingBytes: waiting.reduce((sum, batch) => sum + batch.rawBytes, 0),
     queueDepth: waiting.length,
     oldestAgeMs: waiting.reduce((oldest, batch) => Math.max(oldest, nowMs - batch.acceptedAtMs), 0),
-    fault: faultStats(
-      queues.reduce<ProducerError | null>((fault, queue) => fault ?? engine.dispatcher.faultOf(queue), null),
-    ),
+    fault: queues.reduce<FaultStats | null>((fault, queue) => fault ?? queueFault(engine, queue), null),
   }
+}
+
+function queueFault(engine: Engine, queue: PartitionQueue): FaultStats | null {
+  const { batches, topic, partition } = queue
+  if (batches.length === 0 || topic.partitions[partition]?.leader !== null)
+    return faultStats(engine.dispatcher.faultOf(queue))
+  const message = `The cluster names no live leader for partition ${partition} of topic ${topic.name}.`
+  return { code: 'BROKER_REFUSED', kafkaCode: 'LEADER_NOT_AVAILABLE', message }
 }
 
 function brokerStats(endpoints: readonly Endpoint[]): BrokerStats {
