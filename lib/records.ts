@@ -33,11 +33,14 @@ export interface ProducerRecord<Key = Bytes, Value = Bytes> {
   context?: unknown
 }
 
-/** A record as {@link BatchReport.records} gives it back. It can be sent again as it is. */
+/**
+ * A record as {@link BatchReport.records} gives it back. It can be sent again as it is. It holds bytes, so a producer
+ * with serializers sends it through `scope({ serializers: {} })`.
+ */
 export interface ReturnedRecord {
   /** The topic's name. */
   topic: string
-  /** Absent if the record failed before a partition was chosen. */
+  /** Absent if the record named none, and failed before one was chosen. */
   partition?: number
   /** The key's bytes, after any serializer. */
   key: Buffer | null

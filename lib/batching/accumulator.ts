@@ -125,6 +125,7 @@ export class Accumulator {
       for (const entry of entriesOf(source)) this.#reroute(source, entry)
       replace(this.store, source, [])
     }
+    topic.pastFailures += unrouted.counters?.failedRecords ?? 0
     topic.unrouted = null
   }
 

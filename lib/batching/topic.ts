@@ -56,6 +56,8 @@ export class Topic {
   /** How many queues have a batch that is past half its time. */
   lateQueues = 0
   lastUsedAtMs = 0
+  /** Records that failed in queues which are gone. */
+  pastFailures = 0
   /** Where keyless records go now, and the bytes sealed there since it was chosen. */
   sticky: PartitionQueue | null = null
   stickyBytes = 0
@@ -92,7 +94,10 @@ export class Topic {
     if (this.sticky !== null && !this.available.includes(this.sticky.partition)) this.sticky = null
     while (this.#queues.length < partitions.length) this.#queues.push(this.#strays.get(this.#queues.length))
     for (const [partition, queue] of this.#strays) {
-      if (partition < this.#queues.length || queue.batches.length === 0) this.#strays.delete(partition)
+      const isAdopted = partition < this.#queues.length
+      if (!isAdopted && queue.batches.length > 0) continue
+      if (!isAdopted) this.pastFailures += queue.counters?.failedRecords ?? 0
+      this.#strays.delete(partition)
     }
   }
 

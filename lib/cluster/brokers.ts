@@ -89,13 +89,13 @@ export class Brokers implements EndpointListener {
     if (known?.peer.address.host === host && known.peer.address.port === port) return known
     this.#remove(nodeId)
     if (host === '' || port < 1 || port > 65_535) return null
-    const peer = new Peer({ host, port }, nodeId, source.label)
+    const seed = this.#seeds.get(formatAddress({ host, port }))
+    const peer = new Peer({ host, port }, nodeId, source.label, seed?.peer.counters)
     const broker = {
       peer,
       normal: new Endpoint(this.#runtime, peer, this),
       high: new Endpoint(this.#runtime, peer, this),
     }
-    const seed = this.#seeds.get(peer.label)
     if (seed !== undefined) broker.normal.adopt(seed)
     this.byId.set(nodeId, broker)
     return broker

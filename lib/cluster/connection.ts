@@ -177,7 +177,6 @@ export class Connection {
   moveTo(peer: Peer, listener: ConnectionListener): void {
     this.peer = peer
     this.#listener = listener
-    peer.counters.connects++
   }
 
   retire(): void {

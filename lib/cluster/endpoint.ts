@@ -129,6 +129,7 @@ export class Endpoint {
     this.lastFault = wasReady || this.peer.counters.connects > 0 ? fault : explainAdvertised(this.peer, fault)
     this.retryAtMs = scheduler.backoffUntilMs(++this.failures)
     this.peer.counters.errors++
+    this.peer.hasHungUp ||= wasReady
     watcher.log(this.failures === 1 ? 'warn' : 'debug', this.lastFault.message)
     // A listener that wants SASL completes the handshake and hangs up on the first real request.
     if (wasReady && this.#listener.everAnswered) return

@@ -7,6 +7,17 @@ import type { Runtime } from '../runtime.ts'
 /** A broker's own words are quoted up to this length. */
 const MAX_QUOTED_CHARS = 400
 
+/** A seed and a broker at one address share these. */
+class PeerCounters {
+  requests = 0
+  sentBytes = 0
+  timeouts = 0
+  errors = 0
+  connects = 0
+  throttleTimeMs = 0
+  roundTripMs = 0
+}
+
 /** The far end of some connections: a seed, or a broker at the address that it advertises. */
 export class Peer {
   readonly address: Address
@@ -15,17 +26,12 @@ export class Peer {
   readonly id: number | null
   /** The peer that told us of this one. */
   readonly advertisedBy: string | null
-  readonly counters = {
-    requests: 0,
-    sentBytes: 0,
-    timeouts: 0,
-    errors: 0,
-    connects: 0,
-    throttleTimeMs: 0,
-    roundTripMs: 0,
-  }
+  readonly counters: PeerCounters
+  /** It has completed a handshake and then dropped a request, as a listener that requires SASL does. */
+  hasHungUp = false
 
-  constructor({ host, port }: Address, id: number | null, advertisedBy: string | null) {
+  constructor({ host, port }: Address, id: number | null, advertisedBy: string | null, counters = new PeerCounters()) {
+    this.counters = counters
     this.address = { host, port }
     this.label = formatAddress(this.address)
     this.id = id
