@@ -3,6 +3,7 @@ import type { Address } from '../host.ts'
 import { kindOf } from './check.ts'
 
 const DEFAULT_PORT = 9092
+const MAX_QUOTED_CHARS = 300
 const TLS_SCHEMES = ['ssl', 'sasl_ssl', 'kafka+ssl', 'tls']
 const PLAIN_SCHEMES = ['plaintext', 'sasl_plaintext', 'kafka', 'tcp']
 
@@ -36,6 +37,8 @@ function parseEntry(entry: string): Seed {
     /^([\p{L}\d_.-]+)(?::(.*))?$/u.exec(rest)
   if (parts === null) throw badEntry(entry, 'it has no valid host')
   const [, host, portText = String(DEFAULT_PORT)] = parts
+  if (host.includes(':') && !URL.canParse(`http://[${host.split('%')[0]}]`))
+    throw badEntry(entry, 'it has no valid host')
   const port = /^\d+$/.test(portText) ? Number(portText) : 0
   if (port < 1 || port > 65_535) throw badEntry(entry, 'its port is not a number from 1 to 65535')
   if (/^\d+$/.test(host)) throw badEntry(entry, 'it has no host')
@@ -44,7 +47,7 @@ function parseEntry(entry: string): Seed {
 
 function badEntry(entry: string, reason: string): ProducerError {
   return invalidConfig(
-    `Cannot use the broker address ${JSON.stringify(entry)}: ${reason}. Write host:port, or [::1]:9092.`,
+    `Cannot use the broker address ${JSON.stringify(entry.slice(0, MAX_QUOTED_CHARS))}: ${reason}. Write host:port, or [::1]:9092.`,
   )
 }
 

@@ -41,18 +41,23 @@ export class OptionReader {
     return this.#options[name]
   }
 
+  /** The option's name with those around it, as in `topics.orders.lingerMs`. */
+  pathOf(name: string): string {
+    return this.#prefix + name
+  }
+
   refuse(name: string, expected: string, advice = ''): never {
-    throw invalidConfig(`${this.#prefix}${name} must be ${expected}, not ${show(this.raw(name))}.${advice}`)
+    throw invalidConfig(`${this.pathOf(name)} must be ${expected}, not ${show(this.raw(name))}.${advice}`)
   }
 
   /** A `max` of `Infinity` allows `Infinity` itself. */
-  integer<Default>(name: string, fallback: Default, min: number, max: number): number | Default {
+  integer<Default>(name: string, fallback: Default, min: number, max: number, orElse = ''): number | Default {
     const value = this.raw(name)
     if (value === undefined) return fallback
     const whole = Number.isInteger(value) || value === Number.POSITIVE_INFINITY
     if (typeof value === 'number' && whole && value >= min && value <= max) return value
     const range = Number.isFinite(max) ? `from ${min} to ${max}` : `of at least ${min}, or Infinity`
-    return this.refuse(name, `a whole number ${range}`)
+    return this.refuse(name, `a whole number ${range}${orElse}`)
   }
 
   oneOf<const Choice>(name: string, fallback: Choice, choices: readonly Choice[], orElse = ''): Choice {

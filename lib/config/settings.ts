@@ -94,6 +94,9 @@ const ADVICE: Readonly<Record<string, string>> = {
   createPartitioner: 'Did you mean partitioner?',
   batchSize: 'Did you mean batchBytes?',
   allowAutoTopicCreation: 'Did you mean autoCreateTopics?',
+  connectionTimeout: 'Did you mean connectTimeoutMs?',
+  timeout: 'Did you mean deliveryTimeoutMs, or requestTimeoutMs?',
+  topic: 'Each record names its topic. Options for single topics go in topics: { name: { … } }.',
 }
 
 export function readProducerOptions(options: unknown): OptionReader {
@@ -147,18 +150,19 @@ function toLogger(read: OptionReader): Logger | null {
 }
 
 function toTopics(read: OptionReader, defaults: TopicSettings): Map<string, TopicSettings> {
-  const topics = read.raw('topics') ?? {}
+  const topics = read.raw('topics')
+  if (topics === undefined) return new Map()
+  const misplaced = 'It belongs to the whole producer, and cannot be set for one topic.'
+  const advice = Object.fromEntries(PRODUCER_OPTIONS.map((name) => [name, misplaced]))
   if (Object.prototype.toString.call(topics) !== '[object Object]') {
     read.refuse('topics', 'an object of options by topic name')
   }
   return new Map(
-    Object.entries(topics).map(([name, options]) => {
+    Object.entries(topics as object).map(([name, options = {}]) => {
       const fault = faultInTopicName(name)
       if (fault !== null) throw invalidConfig(`In the topics option: ${fault}`)
-      return [
-        name,
-        toTopicSettings(new OptionReader(options, `topics.${name}`, [...TOPIC_OPTIONS, 'priority']), defaults),
-      ]
+      const readTopic = new OptionReader(options, `topics.${name}`, [...TOPIC_OPTIONS, 'priority'], advice)
+      return [name, toTopicSettings(readTopic, defaults)]
     }),
   )
 }
@@ -166,11 +170,12 @@ function toTopics(read: OptionReader, defaults: TopicSettings): Map<string, Topi
 function toTopicSettings(read: OptionReader, defaults: TopicSettings): TopicSettings {
   const partitioner = read.raw('partitioner')
   const partitioners: Partitioner[] = ['murmur2', 'crc32', 'fnv1a', 'round-robin', 'random']
-  const lingerMs = read.raw('lingerMs') === 'auto' ? 'auto' : read.integer('lingerMs', defaults.lingerMs, 0, MAX_MS)
+  const lingerMs =
+    read.raw('lingerMs') === 'auto' ? 'auto' : read.integer('lingerMs', defaults.lingerMs, 0, MAX_MS, ', or "auto"')
   const deliveryTimeoutMs = read.integer('deliveryTimeoutMs', defaults.deliveryTimeoutMs, 1, NEVER)
   if (lingerMs !== 'auto' && lingerMs >= deliveryTimeoutMs) {
     throw invalidConfig(
-      `lingerMs (${lingerMs}) must be below deliveryTimeoutMs (${deliveryTimeoutMs}), which includes it.`,
+      `${read.pathOf('lingerMs')} (${lingerMs}) must be below deliveryTimeoutMs (${deliveryTimeoutMs}), which includes it.`,
     )
   }
   const { codec, level } = read.raw('compression') === undefined ? defaults : toCompression(read)
@@ -192,15 +197,17 @@ function toTopicSettings(read: OptionReader, defaults: TopicSettings): TopicSett
 function toCompression(read: OptionReader): Pick<TopicSettings, 'codec' | 'level'> {
   const codecs = Object.keys(CODEC_IDS) as Codec[]
   const option = read.raw('compression')
-  const detail = typeof option === 'object' ? new OptionReader(option, 'compression', ['codec', 'level']) : null
+  const path = read.pathOf('compression')
+  const detail =
+    typeof option === 'object' && option !== null ? new OptionReader(option, path, ['codec', 'level']) : null
   if (detail !== null && detail.raw('codec') === undefined) detail.refuse('codec', `one of ${codecs.join(', ')}`)
   const codec = detail?.oneOf('codec', 'none', codecs) ?? read.oneOf('compression', 'none', codecs)
   if (!isCodecAvailable(codec)) {
-    throw invalidConfig(`compression: ${codec} needs Node 22.15 or later. Upgrade Node, or use 'lz4' or 'gzip'.`)
+    throw invalidConfig(`${path}: ${codec} needs Node 22.15 or later. Upgrade Node, or use 'lz4' or 'gzip'.`)
   }
   const levels = CODEC_LEVELS[codec]
   if (levels !== null) return { codec, level: detail?.integer('level', undefined, levels.min, levels.max) }
-  if (detail?.raw('level') !== undefined) throw invalidConfig(`compression: ${codec} has no levels. Remove level.`)
+  if (detail?.raw('level') !== undefined) throw invalidConfig(`${path}: ${codec} has no levels. Remove level.`)
   return { codec, level: undefined }
 }
 
