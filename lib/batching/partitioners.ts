@@ -1,3 +1,4 @@
+import { types } from 'node:util'
 import { crc32Ieee } from '../../protocol/kernels/index.ts'
 import type { RecordFields } from '../../protocol/record.ts'
 import { kindOf } from '../config/check.ts'
@@ -84,6 +85,9 @@ export function customPartition(
     throw new ProducerError('INVALID_RECORD', `The partitioner threw: ${messageOf(cause)}`, { ...details, cause })
   }
   if (Number.isInteger(partition) && partition >= 0 && partition < count) return partition
+  const answer: unknown = partition
+  // The refusal says all that there is to say, and a rejection that nobody handles would end the process.
+  if (types.isPromise(answer)) answer.catch(() => {})
   throw new ProducerError(
     Number.isInteger(partition) ? 'UNKNOWN_PARTITION' : 'INVALID_RECORD',
     `The partitioner returned ${typeof partition === 'number' ? partition : kindOf(partition)}, but topic ${topic.name} ` +
