@@ -63,8 +63,12 @@ export class Transactions<Key, Value> {
       result = await this.#enclosing.run(transaction, body, transaction)
     } catch (thrown) {
       const abortError = await transaction.abort().catch((error: ProducerError) => error)
-      // A record that failed because the producer is fenced says less than the fencing does.
-      throw thrown instanceof ProducerError && abortError?.code === 'FENCED' ? abortError : thrown
+      if (!(thrown instanceof ProducerError)) throw thrown
+      // A record that failed because its epoch is stale says less than the abort has found out.
+      if (abortError?.code === 'FENCED') throw abortError
+      if (transaction.timeout !== undefined) throw transaction.timeout
+      // A record's own outcome, such as 'unknown', would be read as the transaction's.
+      throw !abortError || abortError.outcome === 'aborted' ? withDetails(thrown, { outcome: 'aborted' }) : thrown
     }
     await transaction.ended()
     if (this.#abortedByClose === transaction) throw withDetails(closedError(), { outcome: 'aborted' })

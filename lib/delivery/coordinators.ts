@@ -20,6 +20,7 @@ const REMEDIES: Readonly<Record<number, string>> = {
   [Kafka.INVALID_TRANSACTION_TIMEOUT]: "Lower transactionTimeoutMs to the broker's transaction.max.timeout.ms or less.",
   [Kafka.ILLEGAL_GENERATION]: 'The group has rebalanced. Abort, and consume again from the committed offsets.',
   [Kafka.UNKNOWN_MEMBER_ID]: 'The consumer has left its group. Abort, and consume again from the committed offsets.',
+  [Kafka.FENCED_INSTANCE_ID]: 'Another consumer has joined with this groupInstanceId. Abort, and close this one.',
   [Kafka.COORDINATOR_NOT_AVAILABLE]:
     'If this lasts, check that the cluster has as many brokers as transaction.state.log.replication.factor.',
 }
@@ -93,7 +94,7 @@ export class Coordinators {
         to,
         api: FIND_COORDINATOR,
         minVersion: 1,
-        what: `to name the ${to.keyType} coordinator`,
+        what: `to name the coordinator of ${to.keyType === 'group' ? 'group' : 'transactional id'} ${to.key}`,
         request: to,
         errorCodeOf: ({ errorCode }) => errorCode,
         succeeded: (response, { peer }) => {

@@ -16,6 +16,20 @@ export function fenced(transactionalId: string, cause: ProducerError): ProducerE
   return new ProducerError('FENCED', message, { broker: cause.broker, kafkaCode: cause.kafkaCode, cause })
 }
 
+export function timedOut(cause: ProducerError): ProducerError {
+  const message =
+    'The coordinator had already aborted the transaction, as it does with one that outlasts transactionTimeoutMs. Run ' +
+    'it again; if this recurs, make it smaller or raise that limit.'
+  const details = {
+    retriable: true,
+    outcome: 'aborted',
+    broker: cause.broker,
+    kafkaCode: cause.kafkaCode,
+    cause,
+  } as const
+  return new ProducerError('TRANSACTION_ABORTED', message, details)
+}
+
 export function aborted(cause: ProducerError | null): ProducerError {
   const message = cause === null ? 'The transaction was aborted.' : `The transaction was aborted. ${cause.message}`
   return new ProducerError('TRANSACTION_ABORTED', message, {

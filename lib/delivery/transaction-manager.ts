@@ -1,4 +1,5 @@
 import type { ProducerIdentity } from '../../protocol/api/api.ts'
+import { DESCRIBE_TRANSACTIONS } from '../../protocol/api/describe-transactions.ts'
 import { END_TXN } from '../../protocol/api/end-txn.ts'
 import { INIT_PRODUCER_ID } from '../../protocol/api/init-producer-id.ts'
 import { PRODUCE } from '../../protocol/api/produce.ts'
@@ -11,7 +12,8 @@ import { Coordinators } from './coordinators.ts'
 import type { Identities } from './identities.ts'
 import { type OffsetsRequest, OpenTransaction } from './open-transaction.ts'
 import { type Done, TimedCalls } from './timed-calls.ts'
-import { aborted, fenced, isFencing, tooOld } from './transaction-errors.ts'
+import { Completion } from './transaction-completion.ts'
+import { aborted, fenced, isFencing, timedOut, tooOld } from './transaction-errors.ts'
 import { NEXT, nextState, type TransactionInput, type TransactionState } from './transaction-state.ts'
 
 // The broker infers the transaction protocol from the versions of the requests (KIP-890).
@@ -34,6 +36,16 @@ export interface TransactionContext {
   hurry(): void
 }
 
+/** A commit or abort that has been called. It outlasts a caller who stops waiting. */
+export interface Ending {
+  readonly commit: boolean
+  /** `null` is success; `undefined`, not known yet. */
+  result?: ProducerError | null
+  waiter?: Done
+  /** Set if the coordinator turned out to have aborted the transaction first. */
+  timeout?: ProducerError
+}
+
 /** Takes a transactional producer through its transactions, one at a time. */
 export class TransactionManager implements Identities {
   state: TransactionState = 'unborn'
@@ -46,7 +58,9 @@ export class TransactionManager implements Identities {
   readonly #calls: TimedCalls
   readonly #awaitingReady = new Set<Done>()
   #open: OpenTransaction | null = null
-  #ending: { commit: boolean; done: Done } | null = null
+  #ending: Ending | null = null
+  /** Of the last transaction, where it pays to wait for that. */
+  #completion: Completion | null = null
   #usesV2 = false
   #canRenew = false
   #brokerVerifies = false
@@ -103,16 +117,20 @@ export class TransactionManager implements Identities {
   }
 
   /** A commit of a transaction in which anything has failed becomes an abort, and is answered with that failure. */
-  end(commit: boolean, done: Done): void {
-    const call = this.#calls.add(`the transaction to ${commit ? 'commit' : 'abort'}`, done, this.#expired)
-    if (this.fatal !== null) {
-      call(withDetails(this.fatal, { outcome: 'aborted' }))
-      return
-    }
-    this.#ending = { commit, done: call }
+  end(commit: boolean): Ending {
+    if (this.fatal !== null) return { commit, result: withDetails(this.fatal, { outcome: 'aborted' }) }
+    this.#ending = { commit }
     this.#step(commit ? 'commit' : 'abort')
     if (commit) this.#context.hurry()
     else this.#doom(null)
+    return this.#ending
+  }
+
+  /** One caller waits at a time. After a timeout, it may wait again. */
+  whenEnded(ending: Ending, done: Done): void {
+    if (ending.result !== undefined) done(ending.result)
+    else
+      ending.waiter = this.#calls.add(`the transaction to ${ending.commit ? 'commit' : 'abort'}`, done, this.#expired)
   }
 
   /** The open transaction can only abort now. */
@@ -135,7 +153,7 @@ export class TransactionManager implements Identities {
     const outcome = this.#outcome()
     this.fatal = error
     this.#step('fatal')
-    this.#ending?.done(withDetails(error, { outcome }))
+    this.#answerEnding(withDetails(error, { outcome }))
     this.#calls.failAll(error)
   }
 
@@ -149,7 +167,7 @@ export class TransactionManager implements Identities {
   }
 
   admits(queue: PartitionQueue): boolean {
-    return this.#open?.admits(queue) ?? false
+    return this.#open !== null && !this.#completion?.holdsWrite() && this.#open.admits(queue)
   }
 
   retire(identity: ProducerIdentity): void {
@@ -157,8 +175,11 @@ export class TransactionManager implements Identities {
   }
 
   pump(urgent: boolean): void {
-    if (this.#coordinators.busy) return
     const open = this.#open as OpenTransaction
+    const isGrowing = this.state === 'open' || this.state === 'flushing'
+    const holdsOffsets = isGrowing && open.offsets.length > 0 && this.#completion?.holdsWrite() === true
+    if (isGrowing) this.#completion?.pump(this.#coordinators, this.#releaseWrites)
+    if (this.#coordinators.busy || holdsOffsets) return
     const waitsForOffsets = this.state === 'flushing' && open.offsets.length > 0
     if (NEXT[this.state].drained !== undefined && this.#context.isDrained && !waitsForOffsets) this.#step('drained')
     // A first id fences its last holder, so it is not asked for once every caller has been told that it failed.
@@ -168,6 +189,11 @@ export class TransactionManager implements Identities {
       if (open.announced) this.#sendEnd(open, this.state === 'committing')
       else this.#ended(open, this.state === 'committing')
     }
+  }
+
+  readonly #releaseWrites = (): void => {
+    this.#context.admitted()
+    this.#context.runtime.scheduler.requestPump()
   }
 
   #step(input: TransactionInput): void {
@@ -188,6 +214,14 @@ export class TransactionManager implements Identities {
 
   #answerReady(error: ProducerError | null): void {
     for (const call of this.#awaitingReady) call(error)
+  }
+
+  #answerEnding(result: ProducerError | null): void {
+    const ending = this.#ending
+    if (ending === null) return
+    this.#ending = null
+    ending.result = result
+    ending.waiter?.(result)
   }
 
   /** Nothing more of this transaction goes out, but for the retries of batches in doubt. */
@@ -234,6 +268,8 @@ export class TransactionManager implements Identities {
 
   /** It goes on when nobody waits any more, as an open transaction holds up every `read_committed` consumer. */
   #sendEnd(open: OpenTransaction, commit: boolean): void {
+    const { scheduler } = this.#context.runtime
+    const sentAtMs = scheduler.nowMs
     this.#coordinators.run(
       {
         to: { keyType: 'transaction', key: this.#id },
@@ -243,7 +279,11 @@ export class TransactionManager implements Identities {
         what: `to ${commit ? 'commit' : 'abort'} the transaction`,
         request: { transactionalId: this.#id, identity: this.current as ProducerIdentity, commit },
         errorCodeOf: ({ errorCode }) => errorCode,
-        succeeded: ({ identity }) => this.#ended(open, commit, identity),
+        succeeded: ({ identity }, connection) => {
+          const canAsk = this.#usesV2 && connection.versionOf(DESCRIBE_TRANSACTIONS) !== null
+          this.#completion = canAsk ? new Completion(this.#id, scheduler, sentAtMs) : null
+          this.#ended(open, commit, identity)
+        },
         refused: (error) => this.#endRefused(open, commit, error),
         inDoubt: (abandoned) => {
           open.endInDoubt = true
@@ -259,7 +299,7 @@ export class TransactionManager implements Identities {
     // Under v1 a late InitProducerId can wipe the record of a commit, so a refused repeat proves nothing.
     if (error.kafkaCode === 'INVALID_TXN_STATE' && (this.#usesV2 || !commit || !open.endInDoubt)) {
       // Nothing is open: the coordinator has timed the transaction out, or never heard of it.
-      open.failure ??= withDetails(error, { retriable: true })
+      open.failure ??= error
       this.#wantsNewEpoch = true
       this.#ended(open, false)
     } else if (commit && error.kafkaCode === 'TRANSACTION_ABORTABLE' && !open.endInDoubt) {
@@ -275,14 +315,18 @@ export class TransactionManager implements Identities {
   /** Under v2 the end brings `identity`, whose new epoch shuts every late request out. */
   #ended(open: OpenTransaction, committed: boolean, identity: ProducerIdentity | null = null): void {
     if (this.state === 'dead') return
-    const ending = this.#ending
-    this.#ending = null
     this.#open = null
     this.#context.setHalt(null)
     if (identity !== null) this.#adopt(identity)
     else this.#wantsNewEpoch ||= open.doubts.hasAbandoned
     this.#step(this.#wantsNewEpoch && this.#canRenew ? 'spent' : 'ended')
-    ending?.done(ending.commit && !committed ? withDetails(aborted(open.failure), { outcome: 'aborted' }) : null)
+    const ending = this.#ending as Ending
+    const { failure } = open
+    // Had a rival made the epoch stale, the end would have been refused too.
+    if (failure !== null && (isFencing(failure) || failure.kafkaCode === 'INVALID_TXN_STATE'))
+      ending.timeout = timedOut(failure)
+    if (committed || !ending.commit) this.#answerEnding(null)
+    else this.#answerEnding(ending.timeout ?? withDetails(aborted(failure), { outcome: 'aborted' }))
     if (!committed && open.doubts.needsVerification && !this.#brokerVerifies) this.#die(tooOld('3.7'))
     else if (open.doubts.needsNewEpoch && !this.#canRenew) this.#die(tooOld('2.5'))
     else if (this.state === 'ready') this.#answerReady(null)

@@ -2,7 +2,7 @@ import { errorMonitor } from 'node:events'
 import type { Writable } from 'node:stream'
 import type { OffsetsRequest } from '../delivery/open-transaction.ts'
 import type { Done } from '../delivery/timed-calls.ts'
-import type { TransactionManager } from '../delivery/transaction-manager.ts'
+import type { Ending, TransactionManager } from '../delivery/transaction-manager.ts'
 import { messageOf, ProducerError } from '../errors.ts'
 import type { Bytes } from '../records.ts'
 import { type TransactionOffsets, toOffsetsRequest } from './consumed-offsets.ts'
@@ -15,7 +15,10 @@ export interface Transaction<Key = Bytes, Value = Bytes> extends Scope<Key, Valu
   readonly isActive: boolean
   /** Adds consumer offsets to the transaction. If that fails, it can only abort. */
   sendOffsets(offsets: TransactionOffsets): Promise<void>
-  /** Delivers what is pending and commits. If anything in it failed, it aborts. A rejection's `outcome` is `'aborted'` or `'unknown'`. */
+  /**
+   * Delivers what is pending and commits. If anything in it failed, it aborts. A rejection's `outcome` is `'aborted'` or
+   * `'unknown'`. After `'unknown'`, calling it again waits once more for the true outcome.
+   */
   commit(): Promise<void>
   /** Drops what is pending and aborts. After a commit that ended as `'aborted'` there is nothing left to do, and it resolves. */
   abort(): Promise<void>
@@ -36,7 +39,10 @@ export class TransactionScope<Key, Value> extends IntakeScope<Key, Value> implem
   readonly #onEnding: (result: Promise<void>) => void
   readonly #streams = new Set<Writable>()
   #runningSendAlls = 0
-  #ending: { commit: boolean; result: Promise<void> } | null = null
+  #ending: Ending | null = null
+  /** The latest wait for the end. */
+  #result = Promise.resolve()
+  #isUndecided = false
 
   /** `onEnding` hears of the first call of `commit` or `abort`. */
   constructor(intake: Intake, manager: TransactionManager, onEnding: (result: Promise<void>) => void) {
@@ -48,6 +54,11 @@ export class TransactionScope<Key, Value> extends IntakeScope<Key, Value> implem
 
   get isActive(): boolean {
     return this.#ending === null
+  }
+
+  /** Once it has ended: the error to give if the coordinator had timed it out. */
+  get timeout(): ProducerError | undefined {
+    return this.#ending?.timeout
   }
 
   override async sendAll(...args: Parameters<Scope<Key, Value>['sendAll']>): Promise<{ count: number }> {
@@ -81,6 +92,7 @@ export class TransactionScope<Key, Value> extends IntakeScope<Key, Value> implem
   }
 
   async commit(): Promise<void> {
+    if (this.#ending?.commit && this.#isUndecided) this.#awaitEnd(this.#ending)
     if (this.#ending?.commit !== false) return this.ended()
     throw new ProducerError('TRANSACTION_ABORTED', 'The transaction was aborted, so it cannot commit.', {
       outcome: 'aborted',
@@ -89,7 +101,7 @@ export class TransactionScope<Key, Value> extends IntakeScope<Key, Value> implem
 
   async abort(): Promise<void> {
     if (!this.#ending?.commit) return this.#end(false)
-    const error = await this.#ending.result.then(
+    const error = await this.#result.then(
       () => null,
       (thrown: ProducerError) => thrown,
     )
@@ -117,9 +129,20 @@ export class TransactionScope<Key, Value> extends IntakeScope<Key, Value> implem
   #end(commit: boolean): Promise<void> {
     if (this.#ending === null) {
       this.#intake.end(alreadyEnded())
-      this.#ending = { commit, result: promised((done) => this.#manager.end(commit, done)) }
-      this.#onEnding(this.#ending.result)
+      this.#ending = this.#manager.end(commit)
+      this.#awaitEnd(this.#ending)
+      this.#onEnding(this.#result)
     }
-    return this.#ending.result
+    return this.#result
+  }
+
+  #awaitEnd(ending: Ending): void {
+    this.#isUndecided = false
+    this.#result = promised((done) =>
+      this.#manager.whenEnded(ending, (error) => {
+        this.#isUndecided = error?.outcome === 'unknown'
+        done(error)
+      }),
+    )
   }
 }
