@@ -34,6 +34,8 @@ public class Tools {
       try {
         switch (words.pop()) {
           case "read" -> read(words.pop(), words.pop(), words.pop());
+          case "committed" -> committed(words.pop(), words.pop(), new TopicPartition(words.pop(), Integer.parseInt(words.pop())));
+          case "join" -> join(words.pop(), words.pop(), words.pop(), words.pop());
           case "partition" -> partition(Integer.parseInt(words.pop()), words);
           case "lead" -> lead(words.pop(), new TopicPartition(words.pop(), Integer.parseInt(words.pop())), words);
           case "secure" -> secure(words.pop(), words.pop(), words.pop(), words);
@@ -90,6 +92,33 @@ public class Tools {
   static void write(byte[] bytes) throws IOException {
     fields.writeInt(bytes == null ? -1 : bytes.length);
     if (bytes != null) fields.write(bytes);
+  }
+
+  static KafkaConsumer<byte[], byte[]> member(String brokers, String group, Map<String, Object> more) {
+    var settings = new HashMap<String, Object>(more);
+    settings.putAll(Map.of("bootstrap.servers", brokers, "group.id", group, "enable.auto.commit", false, "enable.metrics.push", false));
+    return new KafkaConsumer<>(settings, new ByteArrayDeserializer(), new ByteArrayDeserializer());
+  }
+
+  static void committed(String brokers, String group, TopicPartition partition) throws IOException {
+    try (var consumer = member(brokers, group, Map.of())) {
+      var committed = consumer.committed(Set.of(partition)).get(partition);
+      if (committed == null) return;
+      fields.writeLong(committed.offset());
+      write(committed.metadata().getBytes(StandardCharsets.UTF_8));
+      frame(DATA);
+    }
+  }
+
+  /** A static member does not leave its group when it closes. */
+  static void join(String brokers, String group, String topic, String instance) throws Exception {
+    try (var consumer = member(brokers, group, Map.of("group.instance.id", instance, "session.timeout.ms", 300_000))) {
+      consumer.subscribe(List.of(topic));
+      until("an assignment", () -> consumer.poll(Duration.ofMillis(50)) != null && !consumer.assignment().isEmpty());
+      fields.writeInt(consumer.groupMetadata().generationId());
+      write(consumer.groupMetadata().memberId().getBytes(StandardCharsets.UTF_8));
+      frame(DATA);
+    }
   }
 
   /** The method that KafkaProducer calls for a record with a key. */

@@ -11,6 +11,7 @@
 export { skip } from '../guard-state.ts'
 export { createTopic, deleteTopic, type TopicOptions, uniqueName, viewCluster } from './admin.ts'
 export type { KafkaCluster } from './cluster.ts'
+export { committedWithJava, joinWithJava } from './groups.ts'
 export { kafkaJars } from './jars.ts'
 export { compileJava } from './java.ts'
 export { missing, needs } from './needs.ts'
