@@ -1,0 +1,73 @@
+import * as assert from 'uvu/assert'
+import { Project } from '../packaging/project.ts'
+import { assertProduces, CODECS_OF_EVERY_NODE } from '../packaging/workload.ts'
+import {
+  type KafkaCluster,
+  kafkaAtLeast,
+  needs,
+  program,
+  readWithJava,
+  SECURE,
+  sharedKafka,
+  startKafka,
+} from '../support/kafka/index.ts'
+
+const DENO_FLAGS = ['--no-remote', '--no-prompt', '--allow-net=127.0.0.1,localhost', '--allow-env=PLAN']
+const RUNTIMES = [
+  { name: `Node ${process.versions.node}`, need: [], command: () => [process.execPath], hasZstd: false },
+  { name: 'Node 24', need: ['node24'], command: () => [program('node24')], hasZstd: true },
+  { name: 'Bun', need: ['bun'], command: () => [program('bun'), '--no-install'], hasZstd: true },
+  { name: 'Deno', need: ['deno'], command: () => [program('deno'), 'run', ...DENO_FLAGS], hasZstd: true },
+] as const
+
+let installed: Promise<Project> | undefined
+let secure: Promise<KafkaCluster> | undefined
+const install = () => (installed ??= new Project().installTarball())
+
+for (const { name, need, command, hasZstd } of RUNTIMES) {
+  const test = needs('kafka', 'java', ...need)
+  const codecs = [...CODECS_OF_EVERY_NODE, ...(hasZstd && kafkaAtLeast('2.1') ? ['zstd'] : [])]
+
+  test(`on ${name} the tarball produces to Kafka in plaintext, with each codec and with threads`, async () => {
+    const { brokers, createTopic } = await sharedKafka()
+    const topic = await createTopic({ partitions: 1 })
+    const options = { brokers, compressionThreads: 1 }
+    const read = () => readWithJava(brokers, topic)
+    await assertProduces(await install(), [...command(), 'produce.mjs'], { options, topic, codecs, read })
+  })
+
+  if (kafkaAtLeast('3.9')) {
+    test(`on ${name} the tarball produces to Kafka over TLS with a SCRAM login`, async () => {
+      secure ??= startKafka({ secure: true })
+      const kafka = await secure
+      const topic = await kafka.createTopic({ partitions: 1 })
+      const options = {
+        brokers: kafka.listener('SASL_SSL'),
+        tls: { ca: kafka.certificates.ca },
+        sasl: { mechanism: 'scram-sha-512', ...SECURE.user },
+      }
+      const read = () => readWithJava(kafka.directBrokers, topic)
+      await assertProduces(await install(), [...command(), 'produce.mjs'], { options, topic, codecs, read })
+    })
+  }
+
+  test(`on ${name} the producer recovers from the embedded cluster's faults`, async () => {
+    assert.is(await (await install()).run([...command(), 'recover.mjs']), 'placed,paid\n')
+  })
+
+  test.run()
+}
+
+const bun = needs('kafka', 'java', 'bun')
+
+bun('the tarball, installed by Bun with scripts off, produces on Bun', async () => {
+  const project = new Project()
+  const cache = { BUN_INSTALL_CACHE_DIR: `${project.path}/cache` }
+  await project.run([program('bun'), 'add', '--ignore-scripts', await project.pack()], cache)
+  const { brokers, createTopic } = await sharedKafka()
+  const topic = await createTopic({ partitions: 1 })
+  const read = () => readWithJava(brokers, topic)
+  await assertProduces(project, [program('bun'), '--no-install', 'produce.cjs'], { options: { brokers }, topic, read })
+})
+
+bun.run()

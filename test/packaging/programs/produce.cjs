@@ -1,0 +1,1 @@
+require('./workload.cjs')(require('millrace'))

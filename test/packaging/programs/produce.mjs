@@ -1,0 +1,4 @@
+import { Producer } from 'millrace'
+import runWorkload from './workload.cjs'
+
+runWorkload({ Producer })
