@@ -12,6 +12,7 @@ import { type KafkaVersion, kafkaAtLeast, kafkaVersion, parseKafkaVersion } from
 const USAGE = `Usage: npm test -- [options] [file or part of a path ...]
 
   --kafka 2.8.2,1.0.2   Run only test/kafka/, against each of these releases (4.4.0, 3.9.1, 2.8.2, 1.0.2)
+  --except chaos,spool  Leave out the files whose path contains one of these
   --node node24|PATH    Run the tests under another Node binary
   --jobs N              Files at once (default 2)
   --time-limit-ms N     For each file (default 600000)
@@ -28,6 +29,7 @@ function readArguments() {
     allowPositionals: true,
     options: {
       kafka: { type: 'string' },
+      except: { type: 'string' },
       node: { type: 'string', default: process.execPath },
       jobs: { type: 'string', default: '2' },
       'time-limit-ms': { type: 'string', default: '600000' },
@@ -37,7 +39,10 @@ function readArguments() {
   if (!(jobs >= 1 && timeLimitMs >= 1)) throw new Error('--jobs and --time-limit-ms take a positive number')
   const node = values.node === 'node24' ? program('node24') : resolve(values.node)
   if (!existsSync(node)) throw new Error(`There is no Node binary at ${node}`)
-  const files = selectFiles(positionals).filter((file) => !values.kafka || usesRealKafka(file))
+  const leftOut = values.except ? selectFiles(values.except.split(',')) : []
+  const files = selectFiles(positionals).filter(
+    (file) => !leftOut.includes(file) && (!values.kafka || usesRealKafka(file)),
+  )
   if (files.length === 0) throw new Error('No test file matches')
   const versions = values.kafka?.split(',').map(parseKafkaVersion) ?? [kafkaVersion]
   return { files, versions, node, jobs, timeLimitMs }
@@ -48,10 +53,13 @@ function selectFiles(patterns: string[]): string[] {
     .filter((file) => file.endsWith('.test.ts') && !file.includes('node_modules'))
     .map((file) => join('test', file))
     .sort()
-  const matches = (pattern: string) =>
-    statSync(pattern, { throwIfNoEntry: false })?.isFile()
-      ? [relative(ROOT, pattern)]
-      : all.filter((file) => file.includes(pattern))
+  const matches = (pattern: string) => {
+    const isFile = statSync(pattern, { throwIfNoEntry: false })?.isFile()
+    const found = isFile ? [relative(ROOT, pattern)] : all.filter((file) => file.includes(pattern))
+    // Or a renamed file would drop out of a run unnoticed.
+    if (found.length === 0) throw new Error(`No test file matches "${pattern}"`)
+    return found
+  }
   return patterns.length > 0 ? [...new Set(patterns.flatMap(matches))] : all
 }
 

@@ -75,6 +75,17 @@ test('a file that spins past its time limit fails', () => {
   assert.match(stdout, 'Time limit')
 })
 
+test('a pattern that matches no file fails the run, though another matches', () => {
+  const { stdout, status } = run([PLAIN, "test('a', () => {})", 'test.run()'], { flags: ['no-such-test'] })
+  assert.is(status, 1)
+  assert.match(stdout, 'No test file matches "no-such-test"')
+})
+
+test('--except leaves files out', () => {
+  const flags = ['varint.test', '--except', 'varint.test']
+  assert.is(run([PLAIN, "test('a', () => {})", 'test.run()'], { flags }).lastLine, '1 passed, 0 failed')
+})
+
 test('without Java the run says what it skipped, and passes', () => {
   const { stdout, status, lastLine } = run([NEEDS_JAVA, "test('a', () => {})", 'test.run()'])
   assert.equal([status, lastLine], [0, '0 passed, 0 failed, 1 skipped'])
