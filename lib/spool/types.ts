@@ -78,7 +78,7 @@ export interface SpoolGauges {
   rejected: number
   /** Damaged stretches that are kept for inspection. */
   damaged: number
-  /** The size of the files that hold pending and set-aside records. */
+  /** The size of the files that hold records, which is what counts against `maxBytes`. */
   bytes: number
 }
 
@@ -110,6 +110,6 @@ export interface SpoolStats extends SpoolGauges {
   syncs: number
   /** The bytes of unfinished writes that `open` cut off. */
   tornBytes: number
-  /** By name. A topic that has had nothing on disk for a minute is forgotten. */
+  /** By name. A topic is forgotten once it has had nothing to keep for ten seconds. */
   topics: Record<string, SpoolTopicStats>
 }

@@ -1,0 +1,234 @@
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import type { ProducerError } from '../index.ts'
+import type { Context } from './context.ts'
+import { type Fields, writeEntry } from './entry.ts'
+import { diskFault } from './faults.ts'
+import { writeAt } from './files.ts'
+import { type EntryFile, encodeHeader, newEntryFile } from './layout.ts'
+import type { Log } from './log.ts'
+import { type Deferred, deferred } from './tasks.ts'
+
+/** A group's blocks double from the first size to the last, so that a quiet topic is cheap. */
+const FIRST_BLOCK_BYTES = 1024
+const MAX_BLOCK_BYTES = 2 ** 20
+const NO_BLOCK = Buffer.alloc(0)
+
+/** Entries for one segment that share a write and a sync. */
+export class Group {
+  readonly segment: EntryFile
+  count = 0
+  bytes = 0
+  /** How many of its records came by `write`, and so have no promise to tell them of a failure. */
+  unwatched = 0
+  outcome: Deferred | null = null
+  readonly #filled: Buffer[] = []
+  #block: Buffer = NO_BLOCK
+  #used = 0
+
+  constructor(segment: EntryFile, header: Buffer | null) {
+    this.segment = segment
+    if (header === null) return
+    this.#filled.push(header)
+    this.bytes = header.length
+  }
+
+  /** Settles when the group is on disk, or never will be. */
+  get synced(): Promise<void> {
+    this.outcome ??= deferred()
+    return this.outcome.promise
+  }
+
+  get pieces(): Buffer[] {
+    return [...this.#filled, this.#block.subarray(0, this.#used)]
+  }
+
+  add(index: number, fields: Fields, maxBytes: number): void {
+    if (this.#used + maxBytes > this.#block.length) {
+      if (this.#used > 0) this.#filled.push(this.#block.subarray(0, this.#used))
+      const usualBytes = Math.min(Math.max(FIRST_BLOCK_BYTES, 2 * this.bytes), MAX_BLOCK_BYTES)
+      this.#block = Buffer.allocUnsafe(Math.max(usualBytes, maxBytes))
+      this.#used = 0
+    }
+    const end = writeEntry(this.#block, this.#used, this.segment.marker, index, fields)
+    this.bytes += end - this.#used
+    this.#used = end
+    this.count++
+  }
+}
+
+export interface AppenderListener {
+  synced(): void
+  /** `unwatched` of the failed records came by `write`. */
+  failed(error: ProducerError, unwatched: number): void
+}
+
+/** Adds records to one topic's log. It never continues a segment of an earlier `open`, so no id is given twice. */
+export class Appender {
+  /** The number that the next record gets. */
+  nextSequence: number
+  readonly #context: Context
+  readonly #log: Log
+  readonly #listener: AppenderListener
+  /** The segment that takes new records. */
+  #segment: EntryFile | null = null
+  /** Not yet synced, oldest first. */
+  #groups: Group[] = []
+  /** The last of them, until its write begins. */
+  #open: Group | null = null
+  /** The size that the segment has once they are written. */
+  #plannedBytes = 0
+  #isCommitting = false
+  /** A segment that may still hold part of a failed write. Nothing is appended until that is gone. */
+  #tainted: EntryFile | null = null
+
+  constructor(context: Context, log: Log, listener: AppenderListener) {
+    this.#context = context
+    this.#log = log
+    this.#listener = listener
+    this.nextSequence = log.end.sequence
+  }
+
+  /** The newest group that is not synced. A group fails with any that fails before it. */
+  get lastGroup(): Group | undefined {
+    return this.#groups.at(-1)
+  }
+
+  /** The oldest segment that will be written to again. */
+  get writtenSegment(): EntryFile | null {
+    return this.#groups[0]?.segment ?? this.#segment
+  }
+
+  get unsyncedBytes(): number {
+    return this.#groups.reduce((sum, { bytes }) => sum + bytes, 0)
+  }
+
+  add(fields: Fields, maxBytes: number): Group {
+    const context = this.#context
+    const isFull = this.#plannedBytes >= context.settings.segmentBytes
+    const bytesBefore = this.#open === null || isFull ? 0 : this.#open.bytes
+    const group = this.#open === null || isFull ? this.#openGroup(isFull) : this.#open
+    group.add(this.nextSequence - group.segment.number, fields, maxBytes)
+    this.nextSequence++
+    const addedBytes = group.bytes - bytesBefore
+    this.#plannedBytes += addedBytes
+    context.bytes += addedBytes
+    context.unsyncedBytes += addedBytes
+    context.queuedBytes += addedBytes
+    return group
+  }
+
+  /** Makes the next record begin a new segment, unless some are on their way into this one. */
+  seal(): void {
+    if (this.#groups.length === 0) this.#segment = null
+  }
+
+  /** Takes back what a failed write left in the log. Call it in the log's turn. */
+  async repair(): Promise<void> {
+    const { files } = this.#context
+    const segment = this.#tainted
+    if (segment === null) return
+    if (this.#log.segments.includes(segment)) {
+      await files.use(segment.path, async (file) => {
+        await file.truncate(segment.bytes)
+        await file.datasync()
+      })
+    } else {
+      await files.remove(segment.path)
+      await files.syncFolder(this.#log.folder)
+    }
+    this.#tainted = null
+  }
+
+  #openGroup(isFull: boolean): Group {
+    let header: Buffer | null = null
+    if (this.#segment === null || isFull) {
+      this.#segment = newEntryFile(this.#log.folder, 'log', this.nextSequence)
+      this.#plannedBytes = 0
+      header = encodeHeader(this.#log.topic)
+    }
+    this.#open = new Group(this.#segment, header)
+    this.#groups.push(this.#open)
+    if (!this.#isCommitting) this.#commitAll()
+    return this.#open
+  }
+
+  async #commitAll(): Promise<void> {
+    this.#isCommitting = true
+    do {
+      // The appends of one turn share a sync, and so do those that the last sync's promise sets off.
+      await nextTurn()
+      await this.#log.turns.run(() => this.#commit(this.#groups[0]))
+    } while (this.#groups.length > 0)
+    this.#isCommitting = false
+  }
+
+  async #commit(group: Group): Promise<void> {
+    const context = this.#context
+    const log = this.#log
+    const { segment } = group
+    const isNew = segment.bytes === 0
+    if (group === this.#open) this.#open = null
+    context.queuedBytes -= group.bytes
+    const written = this.#write(group, isNew)
+    context.room.changed()
+    try {
+      await written
+    } catch (cause) {
+      return this.#fail(cause)
+    }
+    if (isNew) log.segments.push(segment)
+    segment.bytes += group.bytes
+    log.end = { sequence: log.end.sequence + group.count, segmentId: segment.id, position: segment.bytes }
+    this.#groups.shift()
+    context.unsyncedBytes -= group.bytes
+    context.appended += group.count
+    context.pending += group.count
+    context.syncs++
+    group.outcome?.resolve()
+    this.#listener.synced()
+    context.room.changed()
+  }
+
+  async #write({ segment, pieces }: Group, isNew: boolean): Promise<void> {
+    const { files } = this.#context
+    if (this.#tainted !== null) await this.repair()
+    if (!this.#log.isOnDisk) await this.#log.makeFolder()
+    this.#tainted = segment
+    await files.use(
+      segment.path,
+      async (file) => {
+        await writeAt(file, segment.bytes, pieces)
+        await file.datasync()
+      },
+      isNew ? 'wx+' : 'r+',
+    )
+    if (isNew) await files.syncFolder(this.#log.folder)
+    this.#tainted = null
+  }
+
+  /**
+   * A failed sync is never tried again: the system may have dropped the pages and would then report success. The
+   * groups behind it fail too, so that none overtakes it.
+   */
+  async #fail(cause: unknown): Promise<void> {
+    const context = this.#context
+    const { topic, folder, end } = this.#log
+    await this.repair().catch(() => {})
+    const outcome = this.#tainted === this.#groups[0].segment ? 'unknown' : 'not-written'
+    const error = diskFault(`write and sync records in ${folder}`, cause, { topic, outcome })
+    const groups = this.#groups
+    context.bytes -= this.unsyncedBytes
+    context.queuedBytes -= this.unsyncedBytes - groups[0].bytes
+    context.unsyncedBytes -= this.unsyncedBytes
+    this.#groups = []
+    this.#open = null
+    this.#segment = null
+    this.nextSequence = end.sequence
+    this.#listener.failed(
+      error,
+      groups.reduce((sum, { unwatched }) => sum + unwatched, 0),
+    )
+    for (const group of groups) group.outcome?.reject(error)
+    context.room.changed()
+  }
+}

@@ -1,0 +1,9 @@
+// The spool drives the producer through the public API alone. These are stateless helpers, shared so that `append`
+// refuses what `send` refuses, in the same words.
+export { crc32c } from '../../protocol/kernels/index.ts'
+export { checkPartition, checkTimestamp, headerEntries, invalidRecord, toBuffer } from '../batching/record-stager.ts'
+export { kindOf, OptionReader } from '../config/check.ts'
+export { faultInTopicName } from '../config/settings.ts'
+export { messageOf, withDetails } from '../errors.ts'
+export { abortedError, checkSignal, onAbort } from '../scopes/signals.ts'
+export { serialize } from '../serializers.ts'

@@ -1,0 +1,115 @@
+import type { FaultStats, ProducerError } from '../index.ts'
+import { Appender } from './appender.ts'
+import type { Context } from './context.ts'
+import { DamageKeeper } from './damage.ts'
+import { Drain } from './drain.ts'
+import { diskFault } from './faults.ts'
+import { Log } from './log.ts'
+import { Shelf } from './shelf.ts'
+import type { Survey } from './survey.ts'
+import type { SpoolTopicStats } from './types.ts'
+
+/** After this many calls of `tidy` without a record, a topic gives up its files and is forgotten. */
+const IDLE_TICKS = 10
+
+/** Everything that the spool has for one topic. */
+export class Lane {
+  readonly log: Log
+  readonly appender: Appender
+  readonly shelf: Shelf
+  readonly drain: Drain
+  readonly #context: Context
+  readonly #damage: DamageKeeper
+  /** The last failure to add or delete a file, until one succeeds. */
+  #diskFault: ProducerError | null = null
+  #idleTicks = 0
+  #isTidying = false
+
+  /** `lostWrites` hears of records that came by `write` and did not reach the disk. */
+  constructor(context: Context, survey: Survey, lostWrites: (error: ProducerError, count: number) => void) {
+    this.#context = context
+    this.log = new Log(context, survey)
+    this.#damage = new DamageKeeper(context, survey)
+    this.shelf = new Shelf(context, survey, this.#damage)
+    this.drain = new Drain(context, this.log, this.shelf, this.#damage, () => this.#trim(context.isCrowded))
+    this.appender = new Appender(context, this.log, {
+      synced: () => {
+        this.#diskFault = null
+        this.#idleTicks = 0
+        this.drain.wake()
+      },
+      failed: (error, unwatched) => {
+        this.#noteDiskFault(error)
+        if (unwatched > 0) lostWrites(error, unwatched)
+      },
+    })
+    context.pending += this.#pending
+  }
+
+  /** Whether it has nothing on disk or on the way there, and can be forgotten. */
+  get isVacant(): boolean {
+    return this.#idleTicks >= IDLE_TICKS && !this.log.isOnDisk && this.#isCaughtUp
+  }
+
+  /** `inProducer` is what the producer says of the topic. */
+  stats(inProducer: FaultStats | null): SpoolTopicStats {
+    const own = this.drain.fault ?? this.#diskFault
+    const held = this.drain.inFlight > 0 ? inProducer : null
+    return {
+      pending: this.#pending,
+      rejected: this.shelf.count,
+      damaged: this.#damage.count,
+      bytes: this.log.bytes + this.appender.unsyncedBytes + this.shelf.bytes,
+      fault: held ?? (own && { code: own.code, kafkaCode: own.kafkaCode ?? null, message: own.message }),
+    }
+  }
+
+  /** Called once a second. Noting the log's end keeps the next `open` from having to read up to it. */
+  async tidy(): Promise<void> {
+    if (this.#isTidying) return
+    this.#isTidying = true
+    if (this.log.hasUnsavedEnd) await this.log.saveCursor()
+    const isIdle = ++this.#idleTicks >= IDLE_TICKS
+    await this.#trim(isIdle || this.#context.isCrowded, isIdle)
+    this.#isTidying = false
+  }
+
+  /** Call it once nothing is being appended. */
+  async close(reason: ProducerError): Promise<void> {
+    await this.drain.finish(reason)
+    await this.#trim(true, true)
+    await this.log.saveCursor({ durably: true })
+  }
+
+  get #pending(): number {
+    const { cursor, end } = this.log
+    return end.sequence - cursor.place.sequence - cursor.settledAhead
+  }
+
+  get #isCaughtUp(): boolean {
+    return this.log.cursor.place.sequence === this.appender.nextSequence
+  }
+
+  /** Deletes the spent segments: with `eagerly` the one being written too, and with `wholly` a folder left empty. */
+  async #trim(eagerly: boolean, wholly = false): Promise<void> {
+    const { log, appender } = this
+    if (eagerly && this.#isCaughtUp) appender.seal()
+    const spent = () => log.spentSegments(appender.writtenSegment)
+    if (!wholly && spent().length === 0) return
+    await log.turns.run(async () => {
+      try {
+        await appender.repair()
+        await log.removeSegments(spent())
+        const isEmpty = log.segments.length + this.shelf.files.length + this.#damage.count === 0
+        if (wholly && isEmpty && log.isOnDisk && this.#isCaughtUp) await log.removeFolder()
+      } catch (cause) {
+        this.#noteDiskFault(diskFault(`delete delivered records in ${log.folder}`, cause))
+      }
+    })
+  }
+
+  #noteDiskFault(error: ProducerError): void {
+    if (this.#diskFault === null) this.#context.log('error', error.message)
+    this.#diskFault = error
+  }
+}

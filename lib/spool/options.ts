@@ -1,0 +1,74 @@
+import { resolve } from 'node:path'
+import type { Logger, Producer } from '../index.ts'
+import { OptionReader } from './borrowed.ts'
+import type { RejectedFilter, SpoolOptions } from './types.ts'
+
+const MIB = 2 ** 20
+const OPTIONS = [
+  'dir',
+  'producer',
+  'maxBytes',
+  'segmentBytes',
+  'idHeader',
+  'maxCrashes',
+  'onRejected',
+  'onDamage',
+  'logger',
+] satisfies (keyof SpoolOptions)[]
+
+export interface Settings {
+  readonly dir: string
+  readonly producer: Producer<unknown, unknown>
+  readonly maxBytes: number
+  readonly segmentBytes: number
+  readonly idHeader: string | null
+  readonly maxCrashes: number
+  readonly onRejected: NonNullable<SpoolOptions['onRejected']> | null
+  readonly onDamage: NonNullable<SpoolOptions['onDamage']> | null
+  readonly logger: Logger | null
+}
+
+export function toSettings(options: unknown): Settings {
+  const read = new OptionReader(options, '', OPTIONS)
+  const dir = readDir(read)
+  // By shape, as a program may hold both the ESM and the CommonJS build.
+  const producer = read.raw('producer') as Settings['producer'] | undefined
+  if (typeof producer?.priorityOf !== 'function') return read.refuse('producer', 'a Producer')
+  const logger = read.raw('logger') as Logger | undefined
+  if (logger !== undefined && (typeof logger?.warn !== 'function' || typeof logger.error !== 'function')) {
+    return read.refuse('logger', 'an object with the methods of console')
+  }
+  const maxBytes = read.integer('maxBytes', 1024 * MIB, 1024, Number.POSITIVE_INFINITY)
+  return {
+    dir,
+    producer,
+    maxBytes,
+    segmentBytes: read.integer('segmentBytes', Math.min(Math.floor(maxBytes / 16), 64 * MIB), 64, 1024 * MIB),
+    idHeader: read.string('idHeader', null, 1),
+    maxCrashes: read.integer('maxCrashes', 3, 1, 1000),
+    onRejected: read.callback('onRejected'),
+    onDamage: read.callback('onDamage'),
+    logger: logger ?? null,
+  }
+}
+
+/** The path is made absolute, so that a change of the working folder does not move the spool. */
+export function readDir(read: OptionReader): string {
+  return resolve(read.string('dir', null, 1) ?? read.refuse('dir', "a folder's path"))
+}
+
+export interface Choice {
+  hasTopic(topic: string): boolean
+  hasId(id: string): boolean
+}
+
+export function toChoice(filter: RejectedFilter): Choice {
+  const read = new OptionReader(filter, '', ['topic', 'ids'])
+  const topic = read.string('topic', null, 1)
+  const ids = read.raw('ids')
+  if (ids !== undefined && !(Array.isArray(ids) && ids.every((id) => typeof id === 'string'))) {
+    read.refuse('ids', 'an array of strings')
+  }
+  const chosen = ids === undefined ? null : new Set(ids as string[])
+  return { hasTopic: (name) => topic === null || name === topic, hasId: (id) => chosen === null || chosen.has(id) }
+}

@@ -1,0 +1,85 @@
+import type { FileHandle } from 'node:fs/promises'
+import { claimedBytes, entryIndex, isSound } from './entry.ts'
+import { readAt } from './files.ts'
+import { decodeHeader, type EntryFile, MAX_HEADER_BYTES } from './layout.ts'
+
+export const READ_BYTES = 2 ** 20
+
+/** Sound entries that follow each other without a gap, in bytes or in numbers. */
+export interface Run {
+  readonly bytes: Buffer
+  /** Where `bytes` begins in the file. */
+  readonly position: number
+  readonly firstIndex: number
+  /** Where each entry begins in `bytes`, and then where the last one ends. */
+  readonly offsets: readonly number[]
+}
+
+/** What was found on the way from one place in a file to the next sound entry. */
+export interface Found {
+  /** The stretch that could not be read. Usually it is empty. */
+  readonly skipped: { readonly from: number; readonly to: number }
+  /** `null` if no sound entry is left. */
+  readonly run: Run | null
+}
+
+export function countOf(run: Run): number {
+  return run.offsets.length - 1
+}
+
+export function endOf(run: Run): number {
+  return run.position + run.offsets[countOf(run)]
+}
+
+/**
+ * Reads the next entries from `position`, where 0 stands for the header. It reads about `wantedBytes`, or one entry if
+ * that is larger. An entry numbered below `minIndex` can only be a copy inside another's data, and is passed over.
+ */
+export async function findRun(
+  handle: FileHandle,
+  file: EntryFile,
+  position: number,
+  minIndex: number,
+  wantedBytes = READ_BYTES,
+  maxCount = Number.POSITIVE_INFINITY,
+): Promise<Found> {
+  const size = file.bytes
+  const from = position || (decodeHeader(await readAt(handle, 0, MAX_HEADER_BYTES), file.path)?.bytes ?? 0)
+  const marker = Buffer.from(file.id.slice(0, 8), 'hex')
+  for (let at = from; at < size; ) {
+    const length = Math.min(wantedBytes, size - at)
+    let bytes = await readAt(handle, at, length)
+    const claimed = claimedBytes(bytes, 0, file.marker)
+    if (claimed > bytes.length && at + claimed <= size) bytes = await readAt(handle, at, claimed)
+    const offsets = soundOffsets(bytes, file.marker, maxCount)
+    if (offsets.length > 1 && entryIndex(bytes, 0) >= minIndex) {
+      return { skipped: { from, to: at }, run: { bytes, position: at, firstIndex: entryIndex(bytes, 0), offsets } }
+    }
+    const next = bytes.indexOf(marker, 1)
+    if (next === -1 && (bytes.length < length || at + bytes.length >= size)) break
+    // A marker may straddle two reads.
+    at += next === -1 ? bytes.length - (marker.length - 1) : next
+  }
+  return { skipped: { from, to: Math.max(from, size) }, run: null }
+}
+
+/** All that is in a file from `position` on. The last has no run. */
+export async function* scan(handle: FileHandle, file: EntryFile, position = 0, index = 0): AsyncGenerator<Found> {
+  for (let found = await findRun(handle, file, position, index); ; ) {
+    yield found
+    const { run } = found
+    if (run === null) return
+    found = await findRun(handle, file, endOf(run), run.firstIndex + countOf(run))
+  }
+}
+
+function soundOffsets(bytes: Buffer, marker: number, maxCount: number): number[] {
+  const offsets = [0]
+  for (let at = 0; offsets.length <= maxCount; offsets.push(at)) {
+    const size = claimedBytes(bytes, at, marker)
+    if (size === 0 || !isSound(bytes, at, at + size)) break
+    if (entryIndex(bytes, at) !== entryIndex(bytes, 0) + offsets.length - 1) break
+    at += size
+  }
+  return offsets
+}

@@ -1,0 +1,159 @@
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import type { BatchReport, Bytes, ProducerError, Scope } from '../index.ts'
+import type { Context } from './context.ts'
+import { readEntry } from './entry.ts'
+import type { EntryFile } from './layout.ts'
+import type { Log } from './log.ts'
+import { countOf, type Run } from './scan.ts'
+import type { RejectedRecord } from './types.ts'
+
+/** Kafka's names for a refusal that is the record's own fault. Brokers up to 2.3 call an invalid record corrupt. */
+const INVALID = ['INVALID_RECORD', 'INVALID_TIMESTAMP', 'CORRUPT_MESSAGE']
+
+/** Records that have been read, and are kept until the cursor has passed them. */
+export interface Load {
+  readonly segment: EntryFile
+  readonly run: Run
+  readonly firstSequence: number
+}
+
+export function endOfLoad({ firstSequence, run }: Load): number {
+  return firstSequence + countOf(run)
+}
+
+/**
+ * One topic's records on their way through one scope of the producer. The scope has no deadline and waits out what an
+ * operator can mend, so the producer keeps the order through any outage. Any other failure ends the shipment.
+ */
+export class Shipment {
+  readonly loads: Load[] = []
+  /** Records that Kafka will never take, by sequence number, until they are set aside. */
+  readonly refused = new Map<number, RejectedRecord>()
+  /** Records that the producer has taken and not reported on. */
+  inFlight = 0
+  /** Why the shipment must end, and its unsettled records be sent again. */
+  failure: ProducerError | null = null
+  readonly #context: Context
+  readonly #log: Log
+  readonly #scope: Scope
+  readonly #controller = new AbortController()
+  /** What is stored behind a failed record stays unsettled. It is sent again behind that one, and the order ends right. */
+  readonly #brokenPartitions = new Set<number>()
+  readonly #isRetry: boolean
+  /** From now on its records are the next shipment's, and a late report must not settle them a second time. */
+  #isOver = false
+
+  /** `previous` is what ended the shipment before, if one did. */
+  constructor(context: Context, log: Log, previous: ProducerError | null, reported: () => void) {
+    this.#context = context
+    this.#log = log
+    this.#isRetry = previous?.code === 'UNKNOWN_PARTITION'
+    this.#scope = context.settings.producer.scope<Bytes, Bytes>({
+      failureMode: 'report',
+      deliveryTimeoutMs: Number.POSITIVE_INFINITY,
+      whenRefused: 'retry',
+      signal: this.#controller.signal,
+      serializers: {},
+      onBatches: (reports) => {
+        if (this.#isOver) return
+        for (const report of reports) this.#judge(report)
+        reported()
+      },
+    })
+  }
+
+  get loadedBytes(): number {
+    return this.loads.reduce((sum, { run }) => sum + run.bytes.length, 0)
+  }
+
+  /** Returns false if the producer wants a pause. Throws if it does not take the record now, but may later. */
+  send(load: Load, sequence: number): boolean {
+    const { idHeader } = this.#context.settings
+    const { key, value, headers, timestamp, partition } = fieldsOf(load, sequence)
+    if (idHeader !== null) headers.push([idHeader, Buffer.from(idOf(load, sequence))])
+    try {
+      const { topic } = this.#log
+      const hasRoom = this.#scope.write({ topic, key, value, headers, timestamp, partition, context: sequence })
+      this.inFlight++
+      return hasRoom
+    } catch (error) {
+      if (!this.#isHopeless(error as ProducerError, sequence)) throw error
+      this.refuse(sequence, error as ProducerError)
+      return true
+    }
+  }
+
+  refuse(sequence: number, error: ProducerError): void {
+    const load = this.#loadOf(sequence)
+    const record = { id: idOf(load, sequence), topic: this.#log.topic, ...fieldsOf(load, sequence) }
+    this.refused.set(sequence, { ...record, error, rejectedAt: Date.now() })
+  }
+
+  drained(): Promise<void> {
+    return this.#scope.drained(this.#log.topic)
+  }
+
+  /** Ends the linger of what has been sent. Failures come by the reports. */
+  hurry(): Promise<void> {
+    return this.#scope.flush().catch(() => {})
+  }
+
+  /** Takes back from the producer whatever it has not stored, and hears its last reports. */
+  async abort(): Promise<void> {
+    this.#controller.abort()
+    if (this.inFlight > 0) await this.hurry().then(() => nextTurn())
+    this.#isOver = true
+  }
+
+  /** Moves the cursor past the settled records at its head, and lets go of their loads. */
+  advance(): void {
+    const { cursor } = this.#log
+    for (let load = this.loads[0]; load !== undefined; load = this.loads[0]) {
+      const { run, segment, firstSequence } = load
+      let { sequence } = cursor.place
+      while (sequence < endOfLoad(load) && cursor.isSettled(sequence)) sequence++
+      cursor.moveTo({ sequence, segmentId: segment.id, position: run.position + run.offsets[sequence - firstSequence] })
+      if (sequence < endOfLoad(load)) return
+      this.loads.shift()
+    }
+  }
+
+  #judge({ error, partition, contexts }: BatchReport): void {
+    const context = this.#context
+    const sequences = contexts as readonly number[]
+    this.inFlight -= sequences.length
+    if (error === undefined) {
+      if (this.#brokenPartitions.has(partition)) return
+      for (const sequence of sequences) this.#log.cursor.settle(sequence)
+      context.delivered += sequences.length
+      context.pending -= sequences.length
+    } else if (this.#isHopeless(error, sequences[0])) {
+      for (const sequence of sequences) this.refuse(sequence, error)
+    } else {
+      this.#brokenPartitions.add(partition)
+      this.failure ??= error
+    }
+  }
+
+  #isHopeless({ code, kafkaCode, outcome }: ProducerError, sequence: number): boolean {
+    // A batch in doubt fails whole, so it may hold good records. Sent afresh, it is split until the culprit is alone.
+    if (outcome === 'unknown') return false
+    // A partition that the producer chose may have gone with a recreated topic, so the record gets a second choice.
+    if (code === 'UNKNOWN_PARTITION') {
+      return this.#isRetry || fieldsOf(this.#loadOf(sequence), sequence).partition !== undefined
+    }
+    return code === 'RECORD_TOO_LARGE' || code === 'INVALID_RECORD' || INVALID.includes(kafkaCode ?? '')
+  }
+
+  #loadOf(sequence: number): Load {
+    return this.loads.find((load) => sequence < endOfLoad(load)) as Load
+  }
+}
+
+function fieldsOf({ run, firstSequence }: Load, sequence: number): ReturnType<typeof readEntry> {
+  return readEntry(run.bytes, run.offsets[sequence - firstSequence])
+}
+
+function idOf({ segment }: Load, sequence: number): string {
+  return `${segment.id}-${sequence - segment.number}`
+}

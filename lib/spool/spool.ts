@@ -1,0 +1,366 @@
+import fs from 'node:fs/promises'
+import { dirname, join } from 'node:path'
+import { setTimeout as delay, setImmediate as nextTurn } from 'node:timers/promises'
+import { type AbortOptions, type Bytes, ProducerError, type ProducerRecord, type Serializers } from '../index.ts'
+import type { Group } from './appender.ts'
+import {
+  abortedError,
+  checkSignal,
+  faultInTopicName,
+  invalidRecord,
+  kindOf,
+  messageOf,
+  OptionReader,
+  onAbort,
+  withDetails,
+} from './borrowed.ts'
+import { Context } from './context.ts'
+import { entryBytes, type Fields, toFields } from './entry.ts'
+import { diskFault, spoolClosed } from './faults.ts'
+import { Lane } from './lane.ts'
+import { checkFormat, FORMAT_FILE, FORMAT_TEXT, headerBytesOf } from './layout.ts'
+import { lock, type Unlock } from './lock.ts'
+import { toChoice, toSettings } from './options.ts'
+import { listShelves } from './shelf.ts'
+import { emptySurvey, type Survey, surveySpool } from './survey.ts'
+import type {
+  RejectedFilter,
+  RejectedRecord,
+  SpoolCloseOptions,
+  SpoolOptions,
+  SpoolStats,
+  SpoolTopicStats,
+} from './types.ts'
+
+/** `write` returns false once this much waits behind the writes that are under way. */
+const HIGH_WATER_BYTES = 4 * 2 ** 20
+/** The hard limit on memory held for records that are not synced, and so on one record. */
+const MAX_UNSYNCED_BYTES = 256 * 2 ** 20
+const TIDY_INTERVAL_MS = 1000
+const CLOSE_TIMEOUT_MS = 5000
+const CLOSE_POLL_MS = 10
+
+/**
+ * Keeps records on disk until Kafka has them, through outages and crashes. Delivery is at least once, and in order for
+ * each key.
+ *
+ * ```js
+ * const spool = await Spool.open({ dir: '/var/lib/app/outbox', producer })
+ * await spool.append({ topic: 'events', key: 'e-17', value: 'signed-up' })
+ * await spool.close()
+ * ```
+ */
+export class Spool<Key = Bytes, Value = Bytes> {
+  readonly #context: Context
+  readonly #serializers: Serializers<unknown, unknown>
+  readonly #unlock: Unlock
+  readonly #lanes = new Map<string, Lane>()
+  /** Calls of `resend` and `discard` that `close` must wait for. */
+  readonly #removals = new Set<Promise<unknown>>()
+  #tidyTimer: NodeJS.Timeout | undefined
+  #tornBytes = 0
+  /** Records that came by `write` and missed the disk, until a rejection has told of them. */
+  #lostWrites: ProducerError | null = null
+  #drained: Promise<void> | null = null
+  #closing: Promise<void> | null = null
+
+  private constructor(context: Context, unlock: Unlock) {
+    this.#context = context
+    this.#serializers = context.settings.producer.serializers
+    this.#unlock = unlock
+  }
+
+  /** Opens or makes a spool, and begins to deliver what it holds. It does not need Kafka to be up. */
+  static async open<Key = Bytes, Value = Bytes>(options: SpoolOptions<Key, Value>): Promise<Spool<Key, Value>> {
+    const context = new Context(toSettings(options))
+    const { dir } = context.settings
+    let unlock: Unlock | undefined
+    try {
+      const firstMade = await fs.mkdir(dir, { recursive: true, mode: 0o700 })
+      for (let made = dir; firstMade !== undefined && made.length >= firstMade.length; made = dirname(made)) {
+        await context.files.syncFolder(dirname(made))
+      }
+      // Before the lock as well, so that a newer version's folder is not touched at all.
+      await checkFormat(dir)
+      unlock = await lock(dir)
+      const isSpool = await checkFormat(dir)
+      const surveys = await surveySpool(dir)
+      if (!isSpool) await context.files.replace(join(dir, FORMAT_FILE), [Buffer.from(FORMAT_TEXT)])
+      const spool = new Spool<Key, Value>(context, unlock)
+      await spool.#start(surveys)
+      return spool
+    } catch (cause) {
+      await context.files.closeAll()
+      await unlock?.()
+      throw diskFault(`open ${dir}`, cause)
+    }
+  }
+
+  /**
+   * Resolves once the record is synced to disk, whether or not Kafka is up. Rejects, never throws. Concurrent appends
+   * share a sync, so for many records do not await each in turn.
+   */
+  append(record: ProducerRecord<Key, Value>): Promise<void> {
+    try {
+      return this.#accept(record).synced
+    } catch (error) {
+      return Promise.reject(error)
+    }
+  }
+
+  /**
+   * The route for bulk writers: no promise. The record is accepted either way, and is safe once `sync` resolves; `false`
+   * means "wait for `drained`". Throws for a record that it cannot accept, and after a disk fault that `sync` has yet
+   * to report.
+   */
+  write(record: ProducerRecord<Key, Value>): boolean {
+    if (this.#lostWrites !== null) throw this.#lostWrites
+    this.#accept(record).unwatched++
+    return !this.#isCongested()
+  }
+
+  /**
+   * Resolves, always in a later turn, when `write` would return `true`, or on close. When the spool is seven eighths
+   * full, that waits for Kafka.
+   */
+  drained(): Promise<void> {
+    this.#drained ??= nextTurn()
+      .then(() => this.#context.room.until(() => this.#closing !== null || !this.#isCongested()))
+      .then(() => {
+        this.#drained = null
+      })
+    return this.#drained
+  }
+
+  /** Resolves once every record accepted before the call is synced to disk. Rejects if one could not be. */
+  async sync(): Promise<void> {
+    const results = await Promise.allSettled(
+      Array.from(this.#lanes.values(), (lane) => lane.appender.lastGroup?.synced),
+    )
+    const error = this.#lostWrites ?? results.find((result) => result.status === 'rejected')?.reason
+    this.#lostWrites = null
+    if (error !== undefined) throw error
+  }
+
+  /**
+   * Resolves once every record accepted before the call is in Kafka, set aside, or reported as damaged. It waits out any
+   * outage; aborting only stops the wait.
+   */
+  async flush(options: AbortOptions = {}): Promise<void> {
+    new OptionReader(options, '', ['signal'])
+    const signal = options.signal === undefined ? undefined : checkSignal(options.signal)
+    const targets = Array.from(this.#lanes.values(), ({ drain, appender }) => ({ drain, end: appender.nextSequence }))
+    for (const { drain, end } of targets) drain.hurry(end)
+    await this.sync()
+    for (const { drain, end } of targets) {
+      const stopListening = signal && onAbort(signal, () => drain.watch.changed())
+      await drain.watch.until(() => drain.savedThrough >= end || drain.haltedBy !== null || signal?.aborted === true)
+      stopListening?.()
+      if (drain.savedThrough >= end) continue
+      throw drain.haltedBy ?? abortedError(signal as AbortSignal, 'The records are on disk, and still being sent.')
+    }
+  }
+
+  /** A plain snapshot of the spool's counters and gauges, and of what holds each topic up. */
+  stats(): SpoolStats {
+    const { settings, bytes, pending, unsyncedBytes, appended, delivered, syncs } = this.#context
+    const topics = this.#topicStats()
+    const total = (gauge: 'rejected' | 'damaged'): number => topics.reduce((sum, [, each]) => sum + each[gauge], 0)
+    return {
+      pending,
+      rejected: total('rejected'),
+      damaged: total('damaged'),
+      bytes,
+      maxBytes: settings.maxBytes,
+      unsyncedBytes,
+      appended,
+      delivered,
+      syncs,
+      tornBytes: this.#tornBytes,
+      topics: Object.fromEntries(topics),
+    }
+  }
+
+  /** The set-aside records, oldest first within a topic. They are read from disk as they are asked for. */
+  async *rejected(filter: RejectedFilter = {}): AsyncIterable<RejectedRecord> {
+    const shelves = Array.from(this.#lanes, ([topic, { shelf }]) => ({ topic, files: shelf.files }))
+    yield* listShelves(shelves, toChoice(filter))
+  }
+
+  /** Moves set-aside records to the end of their topic's log, under new ids. Resolves once they are synced there. */
+  resend(filter: RejectedFilter = {}): Promise<{ count: number }> {
+    // They already count against maxBytes, so a spool that they fill can still be emptied.
+    return this.#remove(filter, ({ appender }, records) =>
+      Promise.all(records.map((record) => appender.add(record, entryBytes(record, true)).synced)),
+    )
+  }
+
+  /** Deletes set-aside records for good. */
+  discard(filter: RejectedFilter = {}): Promise<{ count: number }> {
+    return this.#remove(filter, async () => {})
+  }
+
+  /**
+   * Syncs what was accepted, waits briefly for records that are on their way to Kafka, and frees the folder. What is
+   * left is sent after the next `open`; to wait for it, call `flush` first. It leaves the producer open. Repeat calls
+   * share one promise.
+   */
+  close(options: SpoolCloseOptions = {}): Promise<void> {
+    try {
+      const read = new OptionReader(options, '', ['timeoutMs'])
+      this.#closing ??= this.#close(read.integer('timeoutMs', CLOSE_TIMEOUT_MS, 0, Number.POSITIVE_INFINITY))
+      this.#context.room.changed()
+      return this.#closing
+    } catch (error) {
+      return Promise.reject(error)
+    }
+  }
+
+  /** `close`, for `await using`. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close()
+  }
+
+  async #start(surveys: readonly Survey[]): Promise<void> {
+    const results = await Promise.allSettled(
+      surveys.map(async (survey) => {
+        const { log } = this.#addLane(survey)
+        this.#tornBytes += survey.tornBytes
+        await log.recover(survey)
+        await log.saveCursor()
+      }),
+    )
+    for (const result of results) if (result.status === 'rejected') throw result.reason
+    const isHigh = ({ log }: Lane) => Number(this.#context.settings.producer.priorityOf(log.topic) === 'high')
+    for (const lane of [...this.#lanes.values()].sort((one, other) => isHigh(other) - isHigh(one))) lane.drain.wake()
+    this.#tidyTimer = setInterval(() => this.#tidy(), TIDY_INTERVAL_MS).unref()
+  }
+
+  #addLane(survey: Survey): Lane {
+    const lane = new Lane(this.#context, survey, (error, count) => {
+      const failedCount = count + (this.#lostWrites?.failedCount ?? 0)
+      this.#lostWrites = withDetails(this.#lostWrites ?? error, { failedCount })
+    })
+    this.#lanes.set(survey.topic, lane)
+    return lane
+  }
+
+  #tidy(): void {
+    for (const [topic, lane] of this.#lanes) {
+      if (lane.isVacant) this.#lanes.delete(topic)
+      else lane.tidy()
+    }
+  }
+
+  #accept(record: ProducerRecord<unknown, unknown>): Group {
+    if (typeof record !== 'object' || record === null) {
+      throw invalidRecord(`A record must be an object such as { topic, value }, not ${kindOf(record)}.`)
+    }
+    let topic: string | undefined
+    try {
+      topic = this.#checkTopic(record.topic)
+      const fields = toFields(record, topic, this.#serializers)
+      // Last, as the user's code above may have closed the spool.
+      if (this.#closing !== null) throw spoolClosed('Open it again to append.')
+      const bytes = this.#admit(topic, fields)
+      const lane = this.#lanes.get(topic) ?? this.#addLane(emptySurvey(this.#context.settings.dir, topic))
+      return lane.appender.add(fields, bytes)
+    } catch (thrown) {
+      const error =
+        thrown instanceof ProducerError
+          ? thrown
+          : invalidRecord(`The record cannot be read: ${messageOf(thrown)}`, thrown)
+      throw withDetails(error, { topic, outcome: 'not-written' })
+    }
+  }
+
+  #checkTopic(topic: string): string {
+    if (this.#lanes.has(topic)) return topic
+    if (typeof topic !== 'string') throw invalidRecord(`The record's topic must be a string, not ${kindOf(topic)}.`)
+    const fault = faultInTopicName(topic)
+    if (fault !== null) throw invalidRecord(fault)
+    return topic
+  }
+
+  /** Throws unless there is room for the record, and for a new segment's header. Gives at least its entry's size. */
+  #admit(topic: string, fields: Fields): number {
+    const { bytes, unsyncedBytes, settings } = this.#context
+    const diskBytes = settings.maxBytes - headerBytesOf(topic)
+    const roomBytes = Math.min(diskBytes - bytes, MAX_UNSYNCED_BYTES - unsyncedBytes)
+    const roughBytes = entryBytes(fields, false)
+    if (roughBytes <= roomBytes) return roughBytes
+    const exactBytes = entryBytes(fields, true)
+    if (exactBytes <= roomBytes) return exactBytes
+    if (exactBytes > Math.min(diskBytes, MAX_UNSYNCED_BYTES)) {
+      const limit =
+        diskBytes < MAX_UNSYNCED_BYTES ? `maxBytes of ${settings.maxBytes}` : `limit of ${MAX_UNSYNCED_BYTES}`
+      const message = `The record takes ${exactBytes} bytes on disk, and would never fit the spool's ${limit}. Send less.`
+      throw new ProducerError('RECORD_TOO_LARGE', message)
+    }
+    const message =
+      exactBytes > diskBytes - bytes
+        ? `The spool holds ${bytes} bytes, and maxBytes is ${settings.maxBytes}. See in stats() what holds the records up, discard set-aside ones, or raise the limit.`
+        : `The spool has ${unsyncedBytes} bytes waiting for the disk. Wait for drained() when write() returns false, or keep fewer appends pending.`
+    throw new ProducerError('BUFFER_FULL', message, { retriable: true })
+  }
+
+  /** A full spool is worth waiting for only while delivery can still free some of it. */
+  #isCongested(): boolean {
+    const { queuedBytes, unsyncedBytes, bytes, draining, settings } = this.#context
+    if (queuedBytes > HIGH_WATER_BYTES || unsyncedBytes > MAX_UNSYNCED_BYTES / 2) return true
+    return bytes > (settings.maxBytes / 8) * 7 && (draining > 0 || unsyncedBytes > 0)
+  }
+
+  #topicStats(): [string, SpoolTopicStats][] {
+    const inProducer = new Map(Object.entries(this.#context.settings.producer.stats().topics))
+    return Array.from(this.#lanes, ([topic, lane]) => [topic, lane.stats(inProducer.get(topic)?.fault ?? null)])
+  }
+
+  async #remove(
+    filter: RejectedFilter,
+    take: (lane: Lane, records: RejectedRecord[]) => Promise<unknown>,
+  ): Promise<{ count: number }> {
+    const choice = toChoice(filter)
+    if (this.#closing !== null) throw spoolClosed('Open it again to resend or discard.')
+    const lanes = [...this.#lanes.values()].filter(({ log }) => choice.hasTopic(log.topic))
+    const removeAll = async (): Promise<{ count: number }> => {
+      let count = 0
+      for (const lane of lanes) count += await lane.shelf.remove(choice, (records) => take(lane, records))
+      return { count }
+    }
+    const removal = removeAll()
+    this.#removals.add(removal)
+    try {
+      return await removal
+    } catch (cause) {
+      throw diskFault(`change the set-aside records in ${this.#context.settings.dir}`, cause)
+    } finally {
+      this.#removals.delete(removal)
+    }
+  }
+
+  async #close(timeoutMs: number): Promise<void> {
+    const deadlineMs = performance.now() + timeoutMs
+    const lanes = [...this.#lanes.values()]
+    clearInterval(this.#tidyTimer)
+    for (const { drain } of lanes) drain.stop()
+    await Promise.allSettled(this.#removals)
+    await Promise.allSettled(lanes.map(({ appender }) => appender.lastGroup?.synced))
+    while (performance.now() < deadlineMs && this.#awaitsKafka()) await delay(CLOSE_POLL_MS)
+    const reason = spoolClosed('The records that are left are sent after the next open.')
+    await Promise.all(lanes.map((lane) => lane.close(reason)))
+    await this.#context.files.closeAll()
+    await this.#unlock()
+    if (this.#lostWrites !== null) throw this.#lostWrites
+  }
+
+  /** Whether an answer may come soon. What a fault holds up is not being sent, so taking it back repeats nothing. */
+  #awaitsKafka(): boolean {
+    const { topics } = this.#context.settings.producer.stats()
+    return [...this.#lanes].some(([topic, { drain }]) => {
+      if (drain.inFlight === 0 || !Object.hasOwn(topics, topic)) return false
+      const { fault, partitions } = topics[topic]
+      return fault === null || Object.values(partitions).some((each) => each.pending > 0 && each.fault === null)
+    })
+  }
+}
