@@ -16,9 +16,13 @@ import type { ApiName } from './wire/messages.ts'
 
 /** A record in a topic's log. */
 export interface StoredRecord {
+  /** The partition that holds it. */
   readonly partition: number
+  /** Its place in that partition. */
   readonly offset: bigint
+  /** `null` if it has none. */
   readonly key: Buffer | null
+  /** `null` for a tombstone. */
   readonly value: Buffer | null
   /** In order. A name may repeat. */
   readonly headers: [name: string, value: Buffer | null][]
@@ -28,6 +32,7 @@ export interface StoredRecord {
 
 /** A batch in a topic's log. `bytes` are the producer's, but for the base offset and the leader epoch. */
 export interface StoredBatch extends OfferedBatch {
+  /** The first record's offset. */
   readonly baseOffset: bigint
   /** That of its transaction. A batch outside one is `'committed'`. */
   readonly status: 'committed' | 'aborted' | 'open'

@@ -19,6 +19,7 @@ export interface ConnectionInfo {
 export interface OfferedBatch extends Batch {
   /** The topic's name, even where the request gave its id. */
   readonly topic: string
+  /** The partition that it is for. */
   readonly partition: number
 }
 

@@ -1,10 +1,10 @@
 import { once } from 'node:events'
 import net from 'node:net'
 import { performance } from 'node:perf_hooks'
-import timers from 'node:timers'
 import tls from 'node:tls'
 import { invalidConfig, messageOf, ProducerError } from '../errors.ts'
 import type { Address } from '../host.ts'
+import { clearTimeout, setTimeout } from '../node/timers.ts'
 import { anObject, aString, fields, wholeNumber } from './checks.ts'
 import { ClusterCore } from './core.ts'
 import type { Environment, Transport } from './environment.ts'
@@ -29,9 +29,6 @@ interface Listener {
 /** Node's clock, with timers that can all be cancelled at once. */
 class NodeEnvironment implements Environment {
   readonly #timers = new Set<NodeJS.Timeout>()
-  /** Taken now, so that fake timers installed later leave the cluster running. */
-  readonly #set = timers.setTimeout
-  readonly #clear = timers.clearTimeout
   #isDisposed = false
 
   nowMs(): number {
@@ -48,20 +45,20 @@ class NodeEnvironment implements Environment {
 
   startTimer(delayMs: number, task: () => void): () => void {
     if (this.#isDisposed) return () => {}
-    const timer = this.#set(() => {
+    const timer = setTimeout(() => {
       this.#timers.delete(timer)
       task()
     }, delayMs)
     this.#timers.add(timer)
     return () => {
       this.#timers.delete(timer)
-      this.#clear(timer)
+      clearTimeout(timer)
     }
   }
 
   dispose(): void {
     this.#isDisposed = true
-    for (const timer of this.#timers) this.#clear(timer)
+    for (const timer of this.#timers) clearTimeout(timer)
     this.#timers.clear()
   }
 }

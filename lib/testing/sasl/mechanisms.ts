@@ -3,6 +3,7 @@ import { invalidConfig } from '../../errors.ts'
 
 /** A login that succeeded. */
 export interface SaslLogin {
+  /** Who has logged in. */
   readonly principal: string
   /** How long the credential has left. The session ends then, or at `sessionLifetimeMs` if that is sooner. */
   readonly lifetimeMs?: number

@@ -3,10 +3,13 @@ import { Membership } from './membership.ts'
 
 /** A consumer group's position in one partition. */
 export interface GroupOffset {
+  /** The topic's name. */
   readonly topic: string
+  /** The partition's number. */
   readonly partition: number
   /** The next offset to read. */
   readonly offset: bigint
+  /** The text that was committed with the offset. */
   readonly metadata: string | null
 }
 

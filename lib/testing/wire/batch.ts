@@ -26,15 +26,21 @@ const CONTROL = 0x20
 
 /** A RecordBatch v2: its bytes and what its header says. */
 export interface Batch {
+  /** The whole batch, from its base offset on. */
   readonly bytes: Buffer
+  /** How its records are compressed. */
   readonly codec: Codec
+  /** How many records it holds. */
   readonly count: number
   /** -1n without idempotence. */
   readonly producerId: bigint
+  /** The producer's epoch; -1 without idempotence. */
   readonly epoch: number
   /** The first record's sequence. */
   readonly sequence: number
+  /** The greatest of its records' timestamps, in epoch milliseconds. */
   readonly maxTimestamp: number
+  /** Whether it belongs to a transaction. */
   readonly transactional: boolean
   /** Whether it is the marker that ends a transaction. */
   readonly control: boolean
