@@ -43,6 +43,7 @@ export type RareBranch =
   | 'wrap'
   | 'doubt'
   | 'proved-by-follower'
+  | 'kept-for-followers'
   | 'renumber'
   | 'leader-hint'
   | 'rebootstrap'

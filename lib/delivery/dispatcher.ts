@@ -9,16 +9,15 @@ import type { Metadata } from '../cluster/metadata.ts'
 import type { TopicView } from '../cluster/topic-view.ts'
 import { ProducerError } from '../errors.ts'
 import type { Runtime } from '../runtime.ts'
-import { NEVER } from '../scheduler.ts'
+import { halfTimeMs, keepDeadlines } from './deadlines.ts'
 import { Idempotence } from './idempotence.ts'
 import type { Identities, IdentityListener } from './identities.ts'
 import { Lane } from './lane.ts'
 import { Packer } from './packer.ts'
 import { PartitionFlow } from './partition-flow.ts'
 import { Sender, type SenderContext } from './sender.ts'
-import { giveUp, refuseWaiting, settle, withdraw } from './settlement.ts'
+import { giveUp, refuseWaiting, settle, stopWaiting, withdraw } from './settlement.ts'
 import { Tally } from './tally.ts'
-import { deliveryTimeout } from './timeout.ts'
 import { TransactionManager } from './transaction-manager.ts'
 
 /** With `lingerMs: 'auto'`, the longest that a batch fills while its connection is busy. */
@@ -100,7 +99,10 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
       this.#withdrawals.clear()
     }
     if (this.#cancellations.size > 0) {
-      this.#failWhere(({ terms }) => this.#cancellations.get(terms))
+      this.#forEachBatch((flow, batch) => {
+        const error = this.#cancellations.get(batch.terms)
+        if (error !== undefined && !batch.abandoned) stopWaiting(flow, batch, error)
+      })
       this.#cancellations.clear()
     }
     while (this.#touched.length > 0) {
@@ -146,7 +148,7 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
 
   /** Fails every batch at once, in flight or not. */
   failAll(error: ProducerError): void {
-    this.#failWhere(() => error)
+    this.#forEachBatch((flow, batch) => giveUp(flow, batch, error))
   }
 
   /** Has every batch on these terms fail in the next pump, as if its deadline had come. */
@@ -255,12 +257,9 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
     return flow
   }
 
-  #failWhere(errorFor: (batch: Batch) => ProducerError | undefined): void {
+  #forEachBatch(act: (flow: PartitionFlow, batch: Batch) => void): void {
     for (const flow of this.#busy) {
-      for (const batch of [...flow.queue.batches]) {
-        const error = errorFor(batch)
-        if (error !== undefined) giveUp(flow, batch, error)
-      }
+      for (const batch of [...flow.queue.batches]) act(flow, batch)
       this.touch(flow)
     }
   }
@@ -301,7 +300,7 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
     flow.lane?.lingering.delete(flow)
     this.#lingering.delete(flow)
     flow.lane = queue.batches.length === 0 ? null : this.#laneFor(flow)
-    this.#keepDeadlines(flow)
+    keepDeadlines(this, flow)
     if (queue.batches.length === 0) {
       if (flow.inFlight === 0) this.#busy.delete(flow)
       flow.lastFault = null
@@ -342,38 +341,11 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
     const count = view.partitions.length
     const message = `Topic ${view.name} has no partition ${queue.partition}: it has ${count}, numbered 0 to ${count - 1}.`
     const details = { retriable: true, topic: view.name, partition: queue.partition }
-    refuseWaiting(
-      flow,
-      new ProducerError('UNKNOWN_PARTITION', `${message} Choose one of those, or add partitions.`, details),
-    )
-  }
-
-  /** Fails what is overdue, oldest first, and sets the alarm for the next deadline or half-way mark. */
-  #keepDeadlines(flow: PartitionFlow): void {
-    const { scheduler } = this.runtime
-    let batch = mostUrgent(flow.queue)
-    for (; batch !== undefined && batch.deadlineMs <= scheduler.dueThroughMs; batch = mostUrgent(flow.queue)) {
-      giveUp(flow, batch, deliveryTimeout(this, flow, batch))
-      settle(flow)
-    }
-    const late = batch !== undefined && halfTimeMs(batch) <= scheduler.nowMs
-    if (late !== flow.late) flow.queue.topic.lateQueues += late ? 1 : -1
-    flow.late = late
-    scheduler.set(flow.alarm, batch === undefined ? NEVER : late ? batch.deadlineMs : halfTimeMs(batch))
+    const error = new ProducerError('UNKNOWN_PARTITION', `${message} Choose one of those, or add partitions.`, details)
+    refuseWaiting(flow, error, true)
   }
 
   #wakeBy(flow: PartitionFlow, atMs: number): void {
     if (atMs < flow.alarm.atMs) this.runtime.scheduler.set(flow.alarm, atMs)
   }
-}
-
-function halfTimeMs({ acceptedAtMs, deadlineMs }: Batch): number {
-  return (acceptedAtMs + deadlineMs) / 2
-}
-
-function mostUrgent({ batches, hasMixedDeadlines }: PartitionQueue): Batch | undefined {
-  let urgent: Batch | undefined = batches[0]
-  if (!hasMixedDeadlines || urgent === undefined) return urgent
-  for (const batch of batches) if (!batch.abandoned && batch.deadlineMs < urgent.deadlineMs) urgent = batch
-  return urgent
 }

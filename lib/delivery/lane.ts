@@ -11,8 +11,6 @@ export class Lane {
   readonly lingering = new Set<PartitionFlow>()
   /** Produce requests that have not returned. */
   inFlight = 0
-  /** The highest Produce version to use. A topic without an id lowers it. */
-  versionCap: number | undefined
   /** While there is no connection: the endpoint's failures at the last metadata refresh, and when the next is due. */
   refreshedForFailures = 0
   refreshAtMs: number | null = null

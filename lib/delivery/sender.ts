@@ -75,12 +75,9 @@ export class Sender {
   }
 
   /** Returns null rather than an empty request. */
-  #fill(lane: Lane, connection: Connection): ProduceDraft | null {
+  #fill(lane: Lane, connection: Connection, versionCap = this.#context.produceVersionCap): ProduceDraft | null {
     const context = this.#context
-    const version = connection.versionOf(
-      PRODUCE,
-      Math.min(context.produceVersionCap, lane.versionCap ?? PRODUCE.maxVersion),
-    )
+    const version = connection.versionOf(PRODUCE, versionCap)
     const draft = new ProduceDraft(version ?? PRODUCE.minVersion, context.runtime.settings)
     let awaited = 0
     let awaitedTopic: Topic | null = null
@@ -89,8 +86,7 @@ export class Sender {
       if (batch === null || !context.mayGo(flow, batch) || this.#refuses(flow, connection, version))
         lane.ready.delete(flow)
       else if (draft.version >= FIRST_TOPIC_ID_VERSION && flow.view.id === null) {
-        lane.versionCap = FIRST_TOPIC_ID_VERSION - 1
-        return this.#fill(lane, connection)
+        return this.#fill(lane, connection, FIRST_TOPIC_ID_VERSION - 1)
       } else if (!context.packer.pack(batch)) {
         awaitedTopic = flow.queue.topic
         if (++awaited >= MAX_AWAITED_BATCHES) break
@@ -166,6 +162,9 @@ export class Sender {
     this.#finish(attempt, verdict)
     if (verdict.ruling.kind === 'stored') return
     peer.counters.errors++
+    // A batch that waits out the lack of a permission must not make those behind it wait too.
+    const { kind, error } = verdict.ruling
+    if (kind === 'retry' && error.code === 'AUTHORIZATION_FAILED') refuseWaiting(flow, error)
     if (invalidatesMetadata(reply.errorCode)) metadata.want(flow.view)
     if (reply.currentLeader === null) return
     const { leaderId, leaderEpoch } = reply.currentLeader

@@ -22,6 +22,11 @@ export function settle(flow: PartitionFlow): void {
       flow.context.store.remove(head)
       continue
     }
+    if (head?.abandoned && !isNeededByFollowers(flow, head)) {
+      if (!isProvedStored(flow)) leaveHole(flow, head, head.inDoubt || head.inFlight)
+      flow.context.store.remove(head)
+      continue
+    }
     // Nothing is failed, split or renumbered until every attempt has returned.
     if (flow.inFlight > 0) return
     flow.rewinding = false
@@ -44,22 +49,31 @@ export function giveUp(flow: PartitionFlow, batch: Batch, error: ProducerError):
   } else {
     // Behind a more patient batch, a numbered one has to be sent all the same, or those behind it would be refused.
     const mayBeWritten = batch.inDoubt || batch.inFlight || (!isHead && batch.identity !== null)
-    const partition = queue.partition < 0 ? undefined : queue.partition
-    const details = { topic: queue.topic.name, partition, outcome: mayBeWritten ? 'unknown' : 'not-written' } as const
     if (isHead && batch.identity !== null) leaveHole(flow, batch, mayBeWritten)
-    context.report(batch, { kind: 'failed', error: withDetails(error, details) })
+    reportFailure(flow, batch, error, mayBeWritten)
   }
   if (isHead || batch.identity === null) context.store.remove(batch)
   else batch.abandoned = true
 }
 
-/** Fails the batches that no attempt is deciding, except those of scopes that wait out refusals. */
-export function refuseWaiting(flow: PartitionFlow, error: ProducerError): void {
+/** As `giveUp`, for a batch whose owners have run out of patience. It goes on being sent if others depend on it. */
+export function stopWaiting(flow: PartitionFlow, batch: Batch, error: ProducerError): void {
+  const isUndecided = batch === flow.queue.batches[0] && storedAt(flow) === -1
+  if (isUndecided && isNeededByFollowers(flow, batch)) {
+    flow.context.runtime.host.reached?.('kept-for-followers')
+    reportFailure(flow, batch, error, true)
+    batch.abandoned = true
+  } else giveUp(flow, batch, error)
+}
+
+/** Fails the batches that no attempt is deciding. Scopes that wait out refusals keep theirs, unless the records are at fault. */
+export function refuseWaiting(flow: PartitionFlow, error: ProducerError, blamesRecords = false): void {
   flow.lastFault = error
   if (flow.inFlight > 0) return
   for (const batch of [...flow.queue.batches]) {
     settle(flow)
-    if (batch.phase !== 'gone' && !batch.abandoned && !batch.terms.retriesRefusals) giveUp(flow, batch, error)
+    const waits = batch.terms.retriesRefusals && !blamesRecords
+    if (batch.phase !== 'gone' && !batch.abandoned && !waits) stopWaiting(flow, batch, error)
   }
 }
 
@@ -76,6 +90,30 @@ export function withdraw(flow: PartitionFlow, batch: Batch): void {
     giveUp(flow, piece, withdrawn[index].waiter?.withdrawal as ProducerError)
 }
 
+function reportFailure(
+  { context, queue }: PartitionFlow,
+  batch: Batch,
+  error: ProducerError,
+  mayBeWritten: boolean,
+): void {
+  const partition = queue.partition < 0 ? undefined : queue.partition
+  const details = { topic: queue.topic.name, partition, outcome: mayBeWritten ? 'unknown' : 'not-written' } as const
+  context.report(batch, { kind: 'failed', error: withDetails(error, details) })
+}
+
+/**
+ * Were a head in doubt dropped unwritten, the broker would refuse the numbered batches behind it, and those in doubt
+ * would fail however much time they had left. In a transaction they are lost anyway.
+ */
+function isNeededByFollowers({ queue, context }: PartitionFlow, head: Batch): boolean {
+  if (context.transactional || !(head.inDoubt || head.inFlight)) return false
+  for (const batch of queue.batches) {
+    if (batch.identity === null) break
+    if (batch !== head && !batch.abandoned) return true
+  }
+  return false
+}
+
 /** Returns false if the head is to be sent, or waits for a follower to be. */
 function actOnHead(flow: PartitionFlow, head: Batch): boolean {
   const { ruling } = head
@@ -85,9 +123,9 @@ function actOnHead(flow: PartitionFlow, head: Batch): boolean {
     if (ruling === null && isProvedStored(flow)) return false
     giveUp(flow, head, errorOf(ruling) ?? overtaken(flow))
   } else if (ruling?.kind === 'failed') giveUp(flow, head, ruling.error)
-  else if (halt !== null && !head.inDoubt) giveUp(flow, head, errorOf(ruling) ?? halt)
+  else if (ruling?.kind === 'out-of-sequence') return resolveSequenceError(flow, head, ruling.error)
+  else if (halt !== null && !head.inDoubt) giveUp(flow, head, halt)
   else if (ruling === null || ruling.kind === 'stored') return false
-  else if (ruling.kind === 'out-of-sequence') return resolveSequenceError(flow, head, ruling.error)
   else {
     if (ruling.kind === 'too-large') learnLimit(head)
     const allAreBad = ruling.kind === 'invalid' && (transactional || ruling.culprits.size === head.count)
