@@ -27,7 +27,8 @@ export class TransactionDoubts {
 
   batchFailed(batch: Batch, error: ProducerError): void {
     this.#failedBatches.add(batch)
-    this.needsNewEpoch ||= error.outcome === 'unknown'
+    // Once the broker has lost track of the sequences, no number under this epoch is both accepted and safe.
+    this.needsNewEpoch ||= error.outcome === 'unknown' || error.kafkaCode === 'OUT_OF_ORDER_SEQUENCE_NUMBER'
     this.needsVerification ||= this.#abandonedBatches.has(batch)
   }
 }

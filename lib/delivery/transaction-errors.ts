@@ -41,7 +41,7 @@ export function aborted(cause: ProducerError | null): ProducerError {
 /** `release` is the first Kafka that can be made safe. */
 export function tooOld(release: string): ProducerError {
   const message =
-    'A request of the last transaction was left in doubt, and this broker is too old to keep it out of the next. ' +
+    'The last transaction left a request or a sequence in doubt, and this broker is too old to keep that out of the next. ' +
     `Close this producer and make a new one. From Kafka ${release} the producer carries on by itself.`
   return new ProducerError('UNSUPPORTED', message)
 }

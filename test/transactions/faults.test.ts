@@ -339,6 +339,16 @@ test('Kafka 1.0: a commit that may still arrive stops the producer, as its epoch
   assert.match(error.message, 'Kafka 2.5')
 })
 
+test('Kafka 1.0: a broker that has lost track of the sequences stops the producer, rather than fail every commit', async () => {
+  const { producer, cluster, commit, transact, failure } = billing({ profile: '1.0' })
+  await commit('first')
+  cluster.onNext('Produce', { error: 'OUT_OF_ORDER_SEQUENCE_NUMBER' })
+
+  assert.is((await failure(transact(['refused']))).outcome, 'aborted')
+
+  assert.equal([(await failure(transact(['next']))).code, producer.state], ['UNSUPPORTED', 'stopped'])
+})
+
 test('Kafka 1.0: a write whose retry is acknowledged stops nothing', async () => {
   const { cluster, commit, visible } = billing({ profile: '1.0' })
   cluster.onNext('Produce', 'store-then-disconnect')
