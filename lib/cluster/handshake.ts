@@ -37,7 +37,7 @@ interface Wire {
   readonly state: string
   stage: string
   /** The broker has refused the login and will hang up. That must not displace the mechanism's account, which is on its way. */
-  loginRefused?: boolean
+  loginRefused: boolean
   send<Request, Response extends Throttled>(
     api: Api<Request, Response>,
     version: number,
@@ -79,8 +79,7 @@ function takeVersions(runtime: Runtime, wire: Wire, apiVersionsVersion: number, 
 
 /** A listener that requires SASL shakes hands and then hangs up without a word, as a broker that is going down may. */
 function mayWantLogin(peer: Peer, versions: BrokerVersions): boolean {
-  const { connects, errors } = peer.counters
-  const hasHungUp = peer.id === null && connects > 0 && errors > 0
+  const hasHungUp = peer.id === null && peer.hasHungUp
   return hasHungUp && !askedAboutLogin.has(peer) && chooseVersion(SASL_HANDSHAKE, versions) !== null
 }
 

@@ -52,8 +52,9 @@ export class Dialer {
   #openTcp(link: StreamLink, address: Address): undefined {
     this.#readBuffer ??= Buffer.allocUnsafeSlow(READ_BUFFER_BYTES)
     const buffer = this.#readBuffer
-    const callback = (length: number): boolean => {
-      link.receive(buffer, length)
+    // Bun passes a buffer of its own, and leaves this one unfilled.
+    const callback = (length: number, bytes: Uint8Array): boolean => {
+      link.receive(bytes as Buffer, length)
       return true
     }
     const socket = connectTcp({ ...address, autoSelectFamily: true, onread: { buffer, callback } })
