@@ -6,7 +6,6 @@ import { setImmediate } from 'node:timers/promises'
 import { promisify } from 'node:util'
 import { setFlagsFromString } from 'node:v8'
 import { runInNewContext } from 'node:vm'
-import kafkajs from 'kafkajs'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { Producer } from '../../lib/index.ts'
@@ -18,15 +17,19 @@ const record = { topic: 'orders', value: 'paid' }
 
 test.after.each(cleanUp)
 
-/** Runs `body` in a process of its own, and gives its output once it has exited by itself with 0. */
-async function run(options: object, body: string): Promise<{ stdout: string; stderr: string }> {
-  const program = `
-    import { Producer } from ${JSON.stringify(new URL('../../lib/index.ts', import.meta.url))}
-    const sent = new Producer(${JSON.stringify(options)}).send(${JSON.stringify(record)})
-    ${body}`
+/** Runs a program in a process of its own, and gives its output once it has exited with 0. */
+async function run(program: string): Promise<{ stdout: string; stderr: string }> {
   const args = ['--import', 'tsx', '--input-type=module', '-e', program]
   const { stdout, stderr } = await promisify(execFile)(process.execPath, args, { timeout: 50_000 })
   return { stdout, stderr }
+}
+
+/** Runs `body` after a send, whose promise is `sent`, by a producer that is never closed. */
+function runAfterSend(options: object, body: string): ReturnType<typeof run> {
+  return run(`
+    import { Producer } from ${JSON.stringify(new URL('../../lib/index.ts', import.meta.url))}
+    const sent = new Producer(${JSON.stringify(options)}).send(${JSON.stringify(record)})
+    ${body}`)
 }
 
 function replace<Target extends object, Name extends keyof Target>(target: Target, name: Name, value: unknown): void {
@@ -40,13 +43,13 @@ function replace<Target extends object, Name extends keyof Target>(target: Targe
 test('a program that awaits a send and never closes exits by itself', async () => {
   const { brokers } = await realCluster()
 
-  assert.equal(await run({ brokers }, 'console.log((await sent).offset)'), { stdout: '0n\n', stderr: '' })
+  assert.equal(await runAfterSend({ brokers }, 'console.log((await sent).offset)'), { stdout: '0n\n', stderr: '' })
 })
 
 test('a wrong address rejects the send, and neither kills nor holds a program that has no listeners', async () => {
   const { host, port } = await closedAddress()
 
-  const { stdout, stderr } = await run(
+  const { stdout, stderr } = await runAfterSend(
     { brokers: `${host}:${port}`, deliveryTimeoutMs: 2000 },
     'await sent.catch(({ code, outcome }) => console.log(code, outcome))',
   )
@@ -142,17 +145,20 @@ test('what the default settings write is read by kafkajs with no codec added', a
   const { brokers } = await realCluster()
   const value = events(100_000).toString()
   await producerFor(brokers).send({ topic: 'orders', key: 'o-17', value, headers: { trace: 'abc' } })
-  const kafka = new kafkajs.Kafka({ brokers, logLevel: kafkajs.logLevel.NOTHING, connectionTimeout: 20_000 })
-  const consumer = kafka.consumer({ groupId: 'readers', maxWaitTimeInMs: 10 })
-  atEnd(() => consumer.disconnect())
-  await consumer.subscribe({ topic: 'orders', fromBeginning: true })
 
-  const message = await new Promise<kafkajs.KafkaMessage>((resolve, reject) => {
-    consumer.on(consumer.events.CRASH, ({ payload }) => reject(payload.error))
-    consumer.run({ eachMessage: async (each) => resolve(each.message) }).catch(reject)
-  })
+  // In a process of its own, as kafkajs raises a process warning on Node 24.
+  const { stdout } = await run(`
+    import kafkajs from 'kafkajs'
+    const kafka = new kafkajs.Kafka({ brokers: ${JSON.stringify(brokers)}, logLevel: 0, connectionTimeout: 20000 })
+    const consumer = kafka.consumer({ groupId: 'readers' })
+    await consumer.subscribe({ topic: 'orders', fromBeginning: true })
+    await consumer.run({
+      async eachMessage({ message: { key, value, headers } }) {
+        process.stdout.write(JSON.stringify([key, value, headers.trace].map(String)), () => process.exit())
+      },
+    })`)
 
-  assert.equal([message.key, message.value, message.headers?.trace].map(String), ['o-17', value, 'abc'])
+  assert.equal(JSON.parse(stdout), ['o-17', value, 'abc'])
 })
 
 test.run()
