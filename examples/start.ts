@@ -50,7 +50,11 @@ function produce(args: string[], io: Io, onLine: (line: string) => void): Promis
     done?.()
   }
   const input = fileArgs.length > 0 ? fileArgs : ['--key-field', 'user']
-  return runCli(['produce', '--json', ...args, ...input], { ...io, stdin: Readable.from(events()), stdout: { write } })
+  return runCli(['produce', '--json', ...args, ...input], {
+    ...io,
+    stdin: { open: () => Readable.from(events()) },
+    stdout: { write },
+  })
 }
 
 function readBack(target: Target, partitions: Partition[]): Promise<Fingerprint> {

@@ -1,4 +1,5 @@
 import type { Readable } from 'node:stream'
+import { isatty } from 'node:tty'
 
 export interface Output {
   write(text: string, done?: (error?: Error | null) => void): unknown
@@ -8,7 +9,8 @@ export interface Output {
 
 /** What a command has of its process, so that a test can stand in for it. */
 export interface Io {
-  readonly stdin: Readable & { readonly fd?: number; readonly isTTY?: boolean }
+  /** It is read through `fd` where that is quicker, and then never opened. */
+  readonly stdin: { readonly fd?: number; readonly isTTY?: boolean; open(): Readable }
   readonly stdout: Output
   readonly stderr: Output
   readonly env: Readonly<Record<string, string | undefined>>
@@ -41,9 +43,7 @@ export function processIo(): Io {
     })
   }
   return {
-    get stdin() {
-      return process.stdin
-    },
+    stdin: { fd: 0, isTTY: isatty(0), open: () => process.stdin },
     stdout: process.stdout,
     stderr: process.stderr,
     env: process.env,

@@ -39,7 +39,7 @@ export const perf = defineCommand({
   },
   examples: [
     'millrace perf -b localhost:9092 -t scratch',
-    'millrace perf -b localhost:9092 -t scratch -c 50000 --throughput 5000 -X acks=1',
+    'millrace perf -b localhost:9092 -t scratch -c 50000 --throughput 5000',
   ],
 
   async run(flags, terminal, io) {

@@ -1,5 +1,5 @@
 // Works out from the first lines of a table what divides its cells and which row names its columns.
-import { type Options, parse } from 'csv-parse/sync'
+import { type CsvError, type Options, parse } from 'csv-parse/sync'
 import { quoted } from '../units.ts'
 import { InputError } from './reader.ts'
 
@@ -59,7 +59,9 @@ export function findDialect(sample: string, startLine: number, options: TableOpt
     ignore_last_delimiters: MAX_COLUMNS + 1,
   })
   const rowsWith = (separator: string): Row[] => sampleRows(body, bodyLine, parsingWith(separator))
-  const separator = options.separator ?? declared ?? chooseSeparator(rowsWith, options.format === 'tsv' ? '\t' : ',')
+  const fitsQuotes = (separator: string): boolean => hasSoundQuotes(body, parsingWith(separator))
+  const separator =
+    options.separator ?? declared ?? chooseSeparator(rowsWith, fitsQuotes, options.format === 'tsv' ? '\t' : ',')
   const parsing = parsingWith(separator)
   if (options.columns !== undefined) return { parsing, firstLine: bodyLine, doubt: null }
 
@@ -98,27 +100,35 @@ function commonestWidth(rows: readonly Row[]): { width: number; count: number } 
   return { width, count }
 }
 
-/** The one that gives the most rows of one width. A decimal comma loses, as the header has none. */
-function chooseSeparator(rowsWith: (separator: string) => Row[], usual: string): string {
-  const ranked = SEPARATORS.map((separator) => {
-    const rows = rowsWith(separator).filter(({ cells }) => cells.length > 1)
-    // With the wrong separator, the quotes around cells end up inside them.
-    const strayQuotes = rows.filter(({ cells }) => cells.some((cell) => /^".*"\W|\W"[^"]*"?$/.test(cell))).length
-    return { separator, strayQuotes, ...commonestWidth(rows) }
-  }).sort((a, b) => b.count - a.count || b.width - a.width || a.strayQuotes - b.strayQuotes)
+/**
+ * The one that gives the most rows of one width. A decimal comma loses, as the header has none. Quotes count first: with
+ * the wrong separator they are out of place, and the lines inside them pass for rows.
+ */
+function chooseSeparator(rowsWith: (by: string) => Row[], fitsQuotes: (by: string) => boolean, usual: string): string {
+  const dividing = SEPARATORS.map((separator) => ({
+    separator,
+    ...commonestWidth(rowsWith(separator).filter(({ cells }) => cells.length > 1)),
+  })).filter(({ count }) => count > 0)
+  const fitting = dividing.filter(({ separator }) => fitsQuotes(separator))
+  const ranked = (fitting.length > 0 ? fitting : dividing).sort((a, b) => b.count - a.count || b.width - a.width)
   const [best, second] = ranked
-  if (
-    best.count === 0 ||
-    (usual === '\t' && ranked.some((each) => each.separator === usual && each.count === best.count))
-  )
-    return usual
+  if (best === undefined) return usual
+  if (usual === '\t' && ranked.some(({ separator, count }) => separator === usual && count === best.count)) return usual
   // One column, some of whose values hold another separator.
   if (best.separator !== usual && best.count * 2 <= rowsWith(best.separator).length) return usual
-  if (best.count > second.count || best.width > second.width || best.strayQuotes < second.strayQuotes) {
-    return best.separator
-  }
+  if (second === undefined || best.count > second.count || best.width > second.width) return best.separator
   const choices = `${quoted(best.separator)} or by ${quoted(second.separator)}`
   throw new InputError(`Its cells could be divided by ${choices}. Say which with --separator.`)
+}
+
+function hasSoundQuotes(sample: string, parsing: Options): boolean {
+  try {
+    parse(sample, parsing)
+    return true
+  } catch (fault) {
+    // A sample may end inside a cell.
+    return (fault as CsvError).code === 'CSV_QUOTE_NOT_CLOSED'
+  }
 }
 
 /** A title or a note fills few of the table's columns. */

@@ -11,24 +11,26 @@ export const STANDARD_INPUT = '-'
 /** Each is valid only until the next is asked for. */
 export type Chunks = AsyncGenerator<Buffer, void>
 
+/** Bun and Deno cannot make a socket of a descriptor, or do not read into a given buffer. */
+const CAN_ADOPT_PIPES = !('bun' in process.versions || 'deno' in process.versions)
+
 /** The bytes of a file or of standard input. They end early once `stop` aborts. */
 export async function* readChunks(path: string, stdin: Io['stdin'], stop: AbortSignal): Chunks {
-  if (path === STANDARD_INPUT) {
-    const { fd } = stdin
-    yield* fd !== undefined && fstatSync(fd).isFile() ? fromFile(fd, stop) : fromStream(stdin, stop)
-    return
+  const fd = path === STANDARD_INPUT ? stdin.fd : await promisify(open)(path, 'r')
+  const stats = fd === undefined ? undefined : fstatSync(fd)
+  if (fd !== undefined && CAN_ADOPT_PIPES && (stats?.isFIFO() || stats?.isSocket())) yield* fromPipe(fd, stop)
+  else if (fd === undefined || (path === STANDARD_INPUT && !stats?.isFile() && !stats?.isDirectory())) {
+    yield* fromStream(stdin.open(), stop)
+  } else {
+    try {
+      return yield* fromFile(fd, stop)
+    } finally {
+      if (path !== STANDARD_INPUT) closeSync(fd)
+    }
   }
-  const fd = await promisify(open)(path, 'r')
-  if (fstatSync(fd).isFIFO()) {
-    // As for `<(command)`. A plain read would block the process for as long as the writer is silent.
-    yield* fromStream(new Socket({ fd, readable: true, writable: false }), stop)
-    return
-  }
-  try {
-    yield* fromFile(fd, stop)
-  } finally {
-    closeSync(fd)
-  }
+  // Ctrl-C also kills the program that feeds the pipe, perhaps in mid-line. The signal must be seen before the end is.
+  await nextTurn()
+  await nextTurn()
 }
 
 /** One buffer serves the whole file. Reading on this thread is quicker than a trip to the pool and back. */
@@ -39,6 +41,37 @@ async function* fromFile(fd: number, stop: AbortSignal): Chunks {
     if (length === 0) return
     yield buffer.subarray(0, length)
     await nextTurn()
+  }
+}
+
+/** Likewise with one buffer: a stream's chunks would be freed only tens of megabytes later. */
+async function* fromPipe(fd: number, stop: AbortSignal): Chunks {
+  const buffer = Buffer.allocUnsafeSlow(CHUNK_BYTES)
+  let length = 0
+  let wake = (): void => {}
+  const callback = (readBytes: number): boolean => {
+    length = readBytes
+    wake()
+    return false
+  }
+  const options = { fd, readable: true, writable: false, onread: { buffer, callback } }
+  const pipe = new Socket(options)
+  const onEnd = (): void => wake()
+  pipe.on('end', onEnd).on('error', onEnd)
+  stop.addEventListener('abort', onEnd)
+  try {
+    while (!stop.aborted && pipe.readable) {
+      await new Promise<void>((resolve) => {
+        wake = resolve
+        pipe.resume()
+      })
+      if (length > 0) yield buffer.subarray(0, length)
+      length = 0
+    }
+    if (pipe.errored) throw pipe.errored
+  } finally {
+    stop.removeEventListener('abort', onEnd)
+    pipe.destroy()
   }
 }
 
@@ -53,9 +86,6 @@ async function* fromStream(stream: Readable, stop: AbortSignal): Chunks {
     }
     // What has left the pipe cannot be read a second time.
     if (stream.readableLength > 0) yield stream.read()
-    // Ctrl-C also kills the program that feeds the pipe, perhaps in mid-line. The signal must be seen before the end is.
-    await nextTurn()
-    await nextTurn()
   } finally {
     stream.destroy()
   }

@@ -20,8 +20,10 @@ export interface Place {
   readonly line: number
 }
 
-export function describePlace({ file, line }: Place): string {
-  return `${file === STANDARD_INPUT ? 'standard input' : file}, line ${line}`
+/** One or more places in one file. */
+export function describePlace(...places: Place[]): string {
+  const file = places[0].file === STANDARD_INPUT ? 'standard input' : places[0].file
+  return `${file}, ${places.length === 1 ? 'line' : 'lines'} ${places.map(({ line }) => line).join(', ')}`
 }
 
 /** Reads the inputs in turn into a destination, and remembers where each position was. */

@@ -71,8 +71,8 @@ export function explain(outcome: Outcome, plan: Plan, account: Account | null, t
 
 function describeFailure({ count, outcome, places, message }: ToldFailure): string {
   const listed = places.slice(0, LISTED_LINES).filter(({ file }) => file === places[0].file)
-  const others = listed.slice(1).map(({ line }) => `, ${line}`)
+  const where = describePlace(...listed)
   const more = count > listed.length ? ` and ${formatCount(count - listed.length)} more` : ''
   const fate = outcome === 'unknown' ? 'may or may not be stored' : `${count === 1 ? 'was' : 'were'} not stored`
-  return `${plural(count, 'record')} ${fate} (${describePlace(places[0])}${others.join('')}${more}). ${message}`
+  return `${plural(count, 'record')} ${fate} (${where}${more}). ${message}`
 }
