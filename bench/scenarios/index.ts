@@ -9,5 +9,8 @@ export const SCENARIOS: Record<string, string> = {
   'event-loop': "The event loop's delay during sendAll, for each codec",
   import: 'Import time against kafkajs',
   'produce-command': 'millrace produce against kcat -P, and its memory for 10 GB against 10 MB',
+  'spool-append': "The spool's appends against the disk's own rate",
+  'spool-history': 'The last of ten million spooled records against the first',
+  'spool-open': "The spool's time to open, and memory, with 10 GB waiting against 10 MB",
   'cluster-start': "The embedded cluster's start time",
 }
