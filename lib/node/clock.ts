@@ -1,6 +1,5 @@
-import { performance } from 'node:perf_hooks'
 import type { Host } from '../host.ts'
-import { clearInterval, clearTimeout, setImmediate, setInterval, setTimeout } from './timers.ts'
+import { clearInterval, clearTimeout, monotonicMs, setImmediate, setInterval, setTimeout } from './timers.ts'
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1
 
@@ -10,7 +9,7 @@ export type Clock = Pick<Host, 'nowMs' | 'wallClockMs' | 'defer' | 'startTimer' 
 export function createClock(): Clock {
   let keeper: NodeJS.Timeout | undefined
   return {
-    nowMs: () => performance.now(),
+    nowMs: monotonicMs,
     wallClockMs: () => Date.now(),
     defer: (task) => void setImmediate(task),
     startTimer(delayMs, task) {

@@ -15,7 +15,8 @@ export function createNodeHost(read: OptionReader, settings: Settings): Host {
   const mechanism = read.raw('sasl') === undefined ? null : createMechanism(read.raw('sasl'))
   const clock = createClock()
   const dialer = new Dialer(toTls(read), read.callback('connect'), clock)
-  const compression = createCompressionOffload(settings.compressionThreads)
+  // Bun 1.3.11 crashes the process when any worker ends, so there LZ4 and Snappy stay on the main thread.
+  const compression = createCompressionOffload(process.versions.bun ? 0 : settings.compressionThreads)
   if (mechanism?.impliesTls) dialer.requireTls(`sasl.mechanism ${mechanism.name}`)
 
   function toSeeds(list: unknown): Address[] {

@@ -1,4 +1,5 @@
-// Node's timers as they are at import. Under a test's fake ones, a send would wait for ticks that nobody makes.
+// Node's real timers and monotonic clock. Under a test's fake ones, a send would wait for ticks that nobody makes.
+import { performance } from 'node:perf_hooks'
 import timers from 'node:timers'
 
 /** Sinon replaces even the exports of `node:timers`. Its fakes lead to a clock that keeps what they replaced. */
@@ -7,6 +8,8 @@ function unfaked<Name extends keyof typeof timers>(name: Name): (typeof timers)[
   return clock?.[`_${name}`] ?? timers[name]
 }
 
+/** `performance.now`, from the prototype: Sinon puts its fake on the object itself. */
+export const monotonicMs: () => number = (Object.getPrototypeOf(performance).now ?? performance.now).bind(performance)
 export const setTimeout = unfaked('setTimeout')
 export const clearTimeout = unfaked('clearTimeout')
 export const setInterval = unfaked('setInterval')

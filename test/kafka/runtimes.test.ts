@@ -28,12 +28,14 @@ for (const { name, need, command, hasZstd } of RUNTIMES) {
   const test = needs('kafka', 'java', ...need)
   const codecs = [...CODECS_OF_EVERY_NODE, ...(hasZstd && kafkaAtLeast('2.1') ? ['zstd'] : [])]
 
-  test(`on ${name} the tarball produces to Kafka in plaintext, with each codec and with threads`, async () => {
+  test(`on ${name} the tarball produces to Kafka in plaintext, with each codec and compressionThreads set`, async () => {
     const { brokers, createTopic } = await sharedKafka()
     const topic = await createTopic({ partitions: 1 })
     const options = { brokers, compressionThreads: 1 }
     const read = () => readWithJava(brokers, topic)
-    await assertProduces(await install(), [...command(), 'produce.mjs'], { options, topic, codecs, read })
+    const plan = { options, topic, codecs, read }
+    const compressedOnThreads = await assertProduces(await install(), [...command(), 'produce.mjs'], plan)
+    if (name.startsWith('Node')) assert.ok(compressedOnThreads > 0)
   })
 
   if (kafkaAtLeast('3.9')) {

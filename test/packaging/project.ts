@@ -11,6 +11,7 @@ const PROGRAMS = fileURLToPath(new URL('programs', import.meta.url))
 const TIME_LIMIT_MS = 300_000
 /** No tool may report home or look for updates. */
 const QUIET = {
+  BUN_ENABLE_CRASH_REPORTING: '0',
   DENO_NO_UPDATE_CHECK: '1',
   DO_NOT_TRACK: '1',
   NEXT_TELEMETRY_DISABLED: '1',
