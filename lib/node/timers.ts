@@ -15,3 +15,24 @@ export const clearTimeout = unfaked('clearTimeout')
 export const setInterval = unfaked('setInterval')
 export const clearInterval = unfaked('clearInterval')
 export const setImmediate = unfaked('setImmediate')
+
+/** Resolves at the end of this event-loop turn. */
+export function nextTurn(): Promise<void> {
+  return new Promise((resolve) => setImmediate(resolve))
+}
+
+/** Resolves after the delay, or rejects with the signal's reason. */
+export function sleep(delayMs: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted()
+    const abort = (): void => {
+      clearTimeout(timer)
+      reject(signal?.reason)
+    }
+    const timer = setTimeout(() => {
+      signal?.removeEventListener('abort', abort)
+      resolve()
+    }, delayMs)
+    signal?.addEventListener('abort', abort, { once: true })
+  })
+}
