@@ -7,6 +7,7 @@ import { conformance } from './commands/conformance.ts'
 import { doctor } from './commands/doctor.ts'
 import { perf } from './commands/perf.ts'
 import { produce } from './commands/produce.ts'
+import { spool } from './commands/spool.ts'
 import { CommandError, EXIT, type ExitCode, usageError } from './exit.ts'
 import { Flags } from './flags.ts'
 import { commandHelp, mainHelp } from './help.ts'
@@ -16,7 +17,7 @@ import { Terminal } from './terminal.ts'
 import { quoted } from './units.ts'
 
 export const COMMANDS: ReadonlyMap<string, Command> = new Map(
-  Object.entries({ produce, doctor, conformance, perf, broker }),
+  Object.entries({ produce, doctor, conformance, perf, broker, spool }),
 )
 
 const COMMON_FLAGS = {

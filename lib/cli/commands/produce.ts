@@ -1,16 +1,28 @@
 import { defineCommand } from '../command.ts'
-import { EXIT, usageError } from '../exit.ts'
+import { EXIT, type ExitCode, usageError } from '../exit.ts'
 import { STANDARD_INPUT } from '../input/source.ts'
-import { Account, type Template } from '../produce/destination.ts'
-import { Feed } from '../produce/feed.ts'
-import { explain, toOutcome } from '../produce/outcome.ts'
+import type { Io } from '../io.ts'
+import { Account, type Destination, type Template } from '../produce/destination.ts'
+import { Feed, type Plan } from '../produce/feed.ts'
+import { explain, type Outcome, toOutcome } from '../produce/outcome.ts'
 import { INPUT_FLAGS, readPlan } from '../produce/plan.ts'
 import { toKafka } from '../produce/to-kafka.ts'
 import { toScreen } from '../produce/to-screen.ts'
-import { COMPRESSION_FLAG, CONNECTION_FLAGS, readSettings, readTopic } from '../settings.ts'
+import { toSpool } from '../produce/to-spool.ts'
+import {
+  COMPRESSION_FLAG,
+  CONNECTION_FLAGS,
+  MAX_TIMEOUT_MS,
+  readSettings,
+  readTopic,
+  type Settings,
+} from '../settings.ts'
+import { DEFAULT_WAIT_MS, Spooling, WAIT_FLAG } from '../spooling.ts'
+import type { Terminal } from '../terminal.ts'
 import { formatBytes, formatCount, formatMs, formatRate, plural } from '../units.ts'
 
 const MAX_PARTITION = 2 ** 31 - 1
+const MAX_SPOOL_MIB = 2 ** 24
 /** The rate of fewer says only how long a connection takes to warm up. */
 const MIN_RECORDS_FOR_RATE = 1000
 
@@ -26,6 +38,9 @@ export const produce = defineCommand({
     compression: COMPRESSION_FLAG,
     ...INPUT_FLAGS,
     'dry-run': { help: 'Print each key and value, and send nothing' },
+    spool: { value: 'DIR', help: 'Keep records on disk there until Kafka has them' },
+    'spool-mib': { value: 'N', help: "The spool's size. When it is full, reading waits. Default: 1024" },
+    'wait-ms': WAIT_FLAG,
     producer: { short: 'P', help: 'Changes nothing. For those used to kcat' },
     'by-line': { short: 'l', help: 'Likewise: a file is never sent as one record' },
   },
@@ -37,62 +52,116 @@ export const produce = defineCommand({
   ],
 
   async run(flags, terminal, io) {
-    if (flags.has('dry-run')) {
-      const plan = readPlan(flags)
-      const account = new Account()
-      const screen = toScreen(io.stdout, terminal.style, account)
-      const feed = new Feed(plan, screen, account, terminal)
-      await feed.run(io)
-      await screen.finish(io.abandoned)
-      const outcome = toOutcome(feed, account, io.interrupted.aborted)
-      explain(outcome, plan, null, terminal)
-      if (outcome.exitCode === EXIT.ok) terminal.note(`${plural(account.accepted, 'record')} read. Nothing was sent.`)
-      return outcome.exitCode
-    }
+    flags.exclusive('dry-run', 'spool')
+    const spoolFlag = (['spool-mib', 'wait-ms'] as const).find((name) => flags.has(name))
+    if (spoolFlag && !flags.has('spool')) throw usageError(`--${spoolFlag} needs --spool.`)
+    if (flags.has('dry-run')) return preview(readPlan(flags), terminal, io)
 
     const partition = flags.integer('partition', -1, -1, MAX_PARTITION)
     const settings = readSettings(flags, terminal, io)
-    const topic = readTopic(flags)
-    const headers = readHeaders(flags.all('header'))
-    const template: Template = { topic, partition: partition === -1 ? null : partition, headers }
-    const plan = readPlan(flags)
-    const account = new Account()
-    const destination = await toKafka(settings, template, account, terminal, io)
-
-    const feed = new Feed(plan, destination, account, terminal)
-    const startMs = performance.now()
-    const rate = (): string => formatRate(account.accepted, account.acceptedBytes, performance.now() - startMs)
-    const progress = (): string => {
-      const waiting = formatCount(account.accepted - account.stored - account.failed)
-      const then = io.interrupted.aborted ? 'Ctrl-C again gives up on them' : rate()
-      return `${formatCount(account.stored)} stored, ${waiting} on their way. ${then}`
+    const template: Template = {
+      topic: readTopic(flags),
+      partition: partition === -1 ? null : partition,
+      headers: readHeaders(flags.all('header')),
     }
-    const isTyped = plan.inputs.some(({ path }) => path === STANDARD_INPUT) && io.stdin.isTTY === true
-    if (isTyped) terminal.note('Type a record on each line. Ctrl-D ends the input.')
-    try {
-      // Progress would overwrite what is being typed.
-      await (isTyped ? feed.run(io) : terminal.withProgress(progress, feed.run(io)))
-    } finally {
-      await terminal.withProgress(progress, destination.finish(io.abandoned))
-    }
-
-    const elapsedMs = performance.now() - startMs
-    const { stored, failed, acceptedBytes: bytes } = account
-    const outcome = toOutcome(feed, account, io.interrupted.aborted)
-    const { latencyMs } = destination.producer.stats()
-    const verb = settings.acks === 0 ? 'Sent, with no acknowledgement,' : 'Stored'
-    const what = `${verb} ${plural(stored, 'record')} in ${topic}`
-    if (failed > 0) terminal.print(`${what}, and ${formatCount(failed)} failed.`)
-    else if (stored < MIN_RECORDS_FOR_RATE) terminal.print(`${what}.`)
-    else
-      terminal.print(
-        `${what}: ${formatBytes(bytes)} in ${formatMs(elapsedMs)}, ${formatRate(stored, bytes, elapsedMs)}.`,
-      )
-    terminal.printJson({ topic, stored, failed, bytes, elapsedMs, latencyMs, ...outcome })
-    explain(outcome, plan, account, terminal)
-    return outcome.exitCode
+    const job = { template, plan: readPlan(flags), account: new Account(), terminal, io }
+    const dir = flags.text('spool')
+    if (dir === undefined) return sendDirectly(job, settings)
+    const maxBytes = flags.integer('spool-mib', 1024, 1, MAX_SPOOL_MIB) * 2 ** 20
+    const waitMs = flags.integer('wait-ms', DEFAULT_WAIT_MS, 0, MAX_TIMEOUT_MS)
+    return sendBySpool(job, await Spooling.open(dir, maxBytes, settings, terminal), waitMs)
   },
 })
+
+interface Job {
+  readonly template: Template
+  readonly plan: Plan
+  readonly account: Account
+  readonly terminal: Terminal
+  readonly io: Io
+}
+
+async function preview(plan: Plan, terminal: Terminal, io: Io): Promise<ExitCode> {
+  const account = new Account()
+  const screen = toScreen(io.stdout, terminal.style, account)
+  const feed = new Feed(plan, screen, account, terminal)
+  await feed.run(io)
+  await screen.finish(io.abandoned)
+  const outcome = toOutcome(feed, account, io.interrupted.aborted)
+  explain(outcome, plan, null, terminal)
+  if (outcome.exitCode === EXIT.ok) terminal.note(`${plural(account.accepted, 'record')} read. Nothing was sent.`)
+  return outcome.exitCode
+}
+
+async function sendDirectly(job: Job, settings: Settings): Promise<ExitCode> {
+  const { template, plan, account, terminal, io } = job
+  const destination = await toKafka(settings, template, account, terminal, io)
+  const result = await transfer(job, destination, () => {
+    const waiting = account.accepted - account.stored - account.failed
+    return `${formatCount(account.stored)} stored, ${formatCount(waiting)} on their way`
+  })
+  terminal.print(summarise(settings.acks === 0 ? 'Sent, with no acknowledgement,' : 'Stored', result))
+  terminal.printJson({ ...result, latencyMs: destination.producer.stats().latencyMs })
+  explain(result, plan, account, terminal)
+  return result.exitCode
+}
+
+async function sendBySpool(job: Job, spooling: Spooling, waitMs: number): Promise<ExitCode> {
+  const { template, plan, account, terminal, io } = job
+  const progress = (): string => spooling.progress()
+  const result = await transfer(job, toSpool(spooling, template, account, terminal), progress).finally(() =>
+    terminal.withProgress(progress, spooling.finish(waitMs, io.interrupted)),
+  )
+  const exitCode = spooling.hasFailures ? EXIT.failed : result.exitCode
+  terminal.print(summarise('Spooled', result))
+  spooling.tell()
+  terminal.printJson({ ...result, exitCode, spool: spooling.result })
+  explain(result, plan, account, terminal)
+  return exitCode
+}
+
+interface Result extends Outcome {
+  readonly topic: string
+  readonly stored: number
+  readonly failed: number
+  readonly bytes: number
+  readonly elapsedMs: number
+}
+
+async function transfer(job: Job, destination: Destination, describe: () => string): Promise<Result> {
+  const { template, plan, account, terminal, io } = job
+  const feed = new Feed(plan, destination, account, terminal)
+  const startMs = performance.now()
+  const progress = (): string => {
+    const rate = formatRate(account.accepted, account.acceptedBytes, performance.now() - startMs)
+    return `${describe()}. ${io.interrupted.aborted ? 'Ctrl-C again stops waiting' : rate}`
+  }
+  const isTyped = plan.inputs.some(({ path }) => path === STANDARD_INPUT) && io.stdin.isTTY === true
+  if (isTyped) terminal.note('Type a record on each line. Ctrl-D ends the input.')
+  try {
+    // Progress would overwrite what is being typed.
+    await (isTyped ? feed.run(io) : terminal.withProgress(progress, feed.run(io)))
+  } finally {
+    await terminal.withProgress(progress, destination.finish(io.abandoned))
+  }
+  const { stored, failed, acceptedBytes: bytes } = account
+  const elapsedMs = performance.now() - startMs
+  return {
+    topic: template.topic,
+    stored,
+    failed,
+    bytes,
+    elapsedMs,
+    ...toOutcome(feed, account, io.interrupted.aborted),
+  }
+}
+
+function summarise(verb: string, { topic, stored, failed, bytes, elapsedMs }: Result): string {
+  const what = `${verb} ${plural(stored, 'record')} ${verb === 'Stored' ? 'in' : 'for'} ${topic}`
+  if (failed > 0) return `${what}, and ${formatCount(failed)} failed.`
+  if (stored < MIN_RECORDS_FOR_RATE) return `${what}.`
+  return `${what}: ${formatBytes(bytes)} in ${formatMs(elapsedMs)}, ${formatRate(stored, bytes, elapsedMs)}.`
+}
 
 function readHeaders(texts: readonly string[]): Template['headers'] {
   if (texts.length === 0) return null

@@ -42,16 +42,16 @@ export class Account {
     this.lastStoredPosition = Math.max(this.lastStoredPosition, lastPosition)
   }
 
-  /** `positions` are in order. */
-  fail(positions: readonly number[], error: ProducerError): void {
-    this.failed += positions.length
+  /** `positions` are in order, and the first of `count`. */
+  fail(positions: readonly number[], error: ProducerError, count = positions.length): void {
+    this.failed += count
     this.firstFailedPosition = Math.min(this.firstFailedPosition, positions[0])
     this.halt.abort()
     const kind = [error.code, error.kafkaCode, error.outcome].join()
     if (!this.failures.has(kind) && this.failures.size === MAX_KINDS) return
     const failure = this.failures.get(kind) ?? { error, count: 0, positions: [] }
     this.failures.set(kind, failure)
-    failure.count += positions.length
+    failure.count += count
     const all = [...failure.positions, ...positions.slice(0, MAX_POSITIONS)]
     failure.positions = all.sort((a, b) => a - b).slice(0, MAX_POSITIONS)
   }
