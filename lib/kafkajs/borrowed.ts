@@ -1,2 +1,3 @@
-// The adapter drives producers through the public API alone. This is a stateless table.
+// The adapter drives producers through the public API alone. These are stateless helpers.
 export { errorName } from '../../protocol/error-codes.ts'
+export { clearTimeout, monotonicMs, setTimeout } from '../node/timers.ts'

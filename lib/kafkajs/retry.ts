@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { ProducerError } from '../index.ts'
+import { clearTimeout, monotonicMs, setTimeout } from './borrowed.ts'
 import { KafkaJSNonRetriableError } from './errors.ts'
 import type { RetryOptions } from './types.ts'
 
@@ -38,18 +38,32 @@ export class RetryPolicy {
 
   /** For questions to the cluster, which Millrace fails as soon as every broker has. No attempt starts after `limitMs`. */
   async run<Result>(ask: () => Promise<Result>, limitMs: number, signal: AbortSignal): Promise<Result> {
-    const endMs = performance.now() + limitMs
+    const endMs = monotonicMs() + limitMs
     for (let retry = 0; ; retry++) {
       try {
         return await ask()
       } catch (error) {
         const mayPass = error instanceof ProducerError && error.retriable && error.code === 'CONNECTION_FAILED'
         const pauseMs = this.pauseMs(retry) * (1 + Math.min(this.#options.factor, 1) * (2 * Math.random() - 1))
-        if (!mayPass || retry >= this.retries || performance.now() + pauseMs > endMs) throw error
-        await sleep(pauseMs, null, { signal }).catch(() => Promise.reject(error))
+        if (!mayPass || retry >= this.retries || monotonicMs() + pauseMs > endMs) throw error
+        await pause(pauseMs, signal)
+        if (signal.aborted) throw error
       }
     }
   }
+}
+
+/** Resolves when the time has passed or the signal aborts. */
+export function pause(ms: number, signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    const end = (): void => {
+      clearTimeout(timer)
+      signal.removeEventListener('abort', end)
+      resolve()
+    }
+    const timer = setTimeout(end, signal.aborted ? 0 : ms)
+    signal.addEventListener('abort', end)
+  })
 }
 
 /** kafkajs checks no number, so programs pass it text from the environment, and that works there. */

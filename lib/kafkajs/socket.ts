@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net'
 import type { ConnectionOptions } from 'node:tls'
 import type { ProducerOptions } from '../index.ts'
+import { clearTimeout, setTimeout } from './borrowed.ts'
 import type { ISocketFactory, KafkaConfig } from './types.ts'
 
 /** A `socketFactory` as Millrace's `connect`. Until `onConnect`, the socket is ours to time out and to destroy. */
@@ -13,7 +14,7 @@ export function toConnect(
     new Promise<Socket>((resolve, reject) => {
       // A factory may call onConnect before it returns.
       const onConnect = (): void =>
-        queueMicrotask(() => {
+        void Promise.resolve().then(() => {
           clearTimeout(timer)
           resolve(socket)
         })

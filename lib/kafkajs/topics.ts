@@ -1,4 +1,5 @@
 import type { Producer as MillraceProducer, PartitionInfo } from '../index.ts'
+import { monotonicMs } from './borrowed.ts'
 import type { PartitionMetadata } from './types.ts'
 
 /** A list this old is used once more, and read again from the producer's own cache meanwhile. */
@@ -20,7 +21,7 @@ export class Topics {
   readonly #entries = new Map<string, Entry>()
   readonly #maxAgeMs: number
   readonly #withRetries: Ask
-  #sweptAtMs = performance.now()
+  #sweptAtMs = monotonicMs()
 
   constructor(maxAgeMs: number, withRetries: Ask) {
     this.#maxAgeMs = Math.max(maxAgeMs, 2 * REREAD_MS)
@@ -31,7 +32,7 @@ export class Topics {
   known(producer: MillraceProducer, topic: string): PartitionMetadata[] | null {
     const entry = this.#entries.get(topic)
     if (entry === undefined || entry.lastTurn !== null) return null
-    const ageMs = performance.now() - entry.readAtMs
+    const ageMs = monotonicMs() - entry.readAtMs
     if (ageMs > this.#maxAgeMs) return null
     // A fault that matters will fail the messages themselves.
     if (ageMs > REREAD_MS && entry.reading === null) this.#read(entry, producer.partitionsFor(topic)).catch(() => {})
@@ -48,7 +49,7 @@ export class Topics {
     this.#sweep()
     const entries = topics.map((topic) => this.#entryFor(topic))
     const readings = entries.map((entry, index) => {
-      if (performance.now() - entry.readAtMs <= this.#maxAgeMs) return null
+      if (monotonicMs() - entry.readAtMs <= this.#maxAgeMs) return null
       return (
         entry.reading ??
         this.#read(
@@ -86,7 +87,7 @@ export class Topics {
     entry.reading = answer
       .then((partitions) => {
         entry.partitions = partitions.map(toPartitionMetadata)
-        entry.readAtMs = performance.now()
+        entry.readAtMs = monotonicMs()
       })
       .finally(() => {
         entry.reading = null
@@ -95,7 +96,7 @@ export class Topics {
   }
 
   #sweep(): void {
-    const nowMs = performance.now()
+    const nowMs = monotonicMs()
     if (nowMs - this.#sweptAtMs < this.#maxAgeMs) return
     this.#sweptAtMs = nowMs
     for (const [topic, { readAtMs, lastTurn }] of this.#entries) {

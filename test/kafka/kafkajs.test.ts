@@ -370,11 +370,11 @@ function registerLogins(): void {
   })
 }
 
-if (kafkaAtLeast('3.9')) {
-  test.after.each(cleanUp)
+test.after.each(cleanUp)
+if (kafkaAtLeast('2.8')) {
   registerSending()
   registerFailures()
   registerTransactions()
-  registerLogins()
-  test.run()
 }
+if (kafkaAtLeast('3.9')) registerLogins()
+test.run()

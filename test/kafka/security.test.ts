@@ -279,5 +279,5 @@ if (kafkaAtLeast('3.9')) {
   registerLogins()
   registerTransports()
   registerMistakes()
-  test.run()
 }
+test.run()
