@@ -39,12 +39,15 @@ class Cohort implements Owner {
   /** The scope's own span, then those of the scopes whose flushes also wait for it. */
   readonly spans: readonly Span[]
   readonly #intake: Intake
+  /** Copied here, so that a stored run that nobody hears of touches this object alone. */
+  readonly #hearsOfStored: boolean
   #pendingRuns = 0
 
   constructor(intake: Intake, spans: readonly Span[]) {
     this.terms = intake.settings.terms
     this.spans = spans
     this.#intake = intake
+    this.#hearsOfStored = intake.hearsOfStored
   }
 
   retain(): void {
@@ -60,7 +63,7 @@ class Cohort implements Owner {
   }
 
   settled(batch: Batch, start: number, end: number, fate: Fate): void {
-    this.#intake.settled(this.spans[0], batch, start, end, fate)
+    if (this.#hearsOfStored || fate.kind === 'failed') this.#intake.settled(this.spans[0], batch, start, end, fate)
   }
 }
 
@@ -115,6 +118,10 @@ export class Intake {
       this,
       this.#ledgers.map(({ open }) => open),
     )
+  }
+
+  get hearsOfStored(): boolean {
+    return this.#reporter !== null || this.#observer !== null
   }
 
   /** A `'stop'` scope for one call of `sendAll` or `stream`, or for one transaction. */
