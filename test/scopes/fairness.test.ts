@@ -45,20 +45,23 @@ test('a stuck topic with a thousand partitions leaves room for another', async (
     { topics: { wide: { partitions: 1000, leader: 2 } } },
   )
   const { producer, network, runUntil } = world
+  await timeSend(world, 'wide')
   network.blackHole(2)
   for (let count = 0; count < 6000; count++) producer.write({ topic: 'wide', partition: count % 1000, value })
   assert.ok(producer.stats().records.dropped > 0)
 
-  await runUntil(producer.send(order(value)), 100)
+  await runUntil(producer.send(order(value.repeat(100))), 100)
 })
 
 test('10,000 partitions with 3 KB pending each are charged under 48 MiB, and all of it is stored', async () => {
   const { producer, runUntil } = await setUpWarm({}, { topics: { wide: 10_000 } })
+  await runUntil(producer.send({ topic: 'wide', value: '' }))
 
   for (let count = 0; count < 30_000; count++)
     producer.write({ topic: 'wide', partition: count % 10_000, value: value.slice(0, 1000) })
 
-  const { bufferedBytes } = producer.stats()
+  const { bufferedBytes, topics } = producer.stats()
+  assert.is(topics.wide.queueDepth, 10_000)
   assert.ok(bufferedBytes > 30_000_000 && bufferedBytes < 48 * MIB, `${bufferedBytes} bytes`)
   await runUntil(producer.close())
 })
