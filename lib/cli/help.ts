@@ -1,5 +1,6 @@
 import type { Command } from './command.ts'
 import type { FlagTable } from './flags.ts'
+import { wrap } from './terminal.ts'
 
 const MIN_COLUMNS = 60
 const MAX_COLUMNS = 110
@@ -41,8 +42,4 @@ ${lines.join('\n')}
 Examples:
 ${command.examples.map((example) => `  ${example}`).join('\n')}
 `
-}
-
-function wrap(text: string, width: number): string[] {
-  return (text.match(new RegExp(`\\S.{0,${width - 1}}(?= |$)|\\S+`, 'g')) ?? []).map((line) => line.trimEnd())
 }

@@ -1,6 +1,7 @@
-import type { Io } from './io.ts'
+import type { Io, Output } from './io.ts'
 
 const PROGRESS_INTERVAL_MS = 200
+const MIN_WRAPPED_COLUMNS = 40
 const ERASE_LINE = '\r\x1b[K'
 
 /** Results go to standard output, everything else to standard error, and progress only to a terminal. */
@@ -19,7 +20,7 @@ export class Terminal {
 
   /** Part of the result, for people. */
   print(text: string): void {
-    if (this.style === 'text') this.#write('stdout', printable(text))
+    if (this.style === 'text') this.#write('stdout', fitted(printable(text), this.#io.stdout))
   }
 
   /** The whole result, for scripts: one line. */
@@ -32,7 +33,7 @@ export class Terminal {
   }
 
   error(text: string): void {
-    this.#write('stderr', `millrace: ${printable(text)}`)
+    this.#write('stderr', fitted(`millrace: ${printable(text)}`, this.#io.stderr))
   }
 
   /** Keeps the line that `describe` gives on the screen while `work` runs. */
@@ -66,4 +67,18 @@ export class Terminal {
 /** Messages quote files and brokers, whose control characters must not reach a terminal. */
 export function printable(text: string): string {
   return text.replace(/(?![\n\t])\p{Cc}/gu, '\ufffd')
+}
+
+/** Breaks text between words. A word that is wider than `width` gets a line to itself. */
+export function wrap(text: string, width: number): string[] {
+  return (text.match(new RegExp(`\\S.{0,${width - 1}}(?= |$)|\\S+`, 'g')) ?? []).map((line) => line.trimEnd())
+}
+
+/** A terminal would break long lines in mid-word. In a pipe they stay whole, for `grep`. */
+function fitted(text: string, { isTTY, columns = 0 }: Output): string {
+  if (!isTTY || columns < MIN_WRAPPED_COLUMNS) return text
+  return text.replace(/^( {0,20})(.*)$/gm, (line, indent: string, rest: string) => {
+    if (line.length <= columns) return line
+    return indent + wrap(rest, columns - indent.length - 2).join(`\n${indent}  `)
+  })
 }

@@ -55,6 +55,14 @@ test('with --json, a mistake is JSON too', async () => {
   assert.equal(JSON.parse(stdout), { error: 'There is no flag --bogus.', exitCode: 2 })
 })
 
+test('a long message is broken between words on a terminal, and stays whole in a pipe', async () => {
+  const args = [...produce, '--format', 'csv', '-K', ':']
+  const [wrapped, whole] = [await millrace(args, { isTerminal: true }), await millrace(args)]
+  assert.not.match(wrapped.stderr, /.{81}/)
+  assert.match(whole.stderr, /.{81}/)
+  assert.is(wrapped.stderr.replaceAll('\n  ', ' '), whole.stderr)
+})
+
 test('the version is that of the package', async () => {
   const { version } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'))
   assert.is((await millrace(['--version'])).stdout, `${version}\n`)

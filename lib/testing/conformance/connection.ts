@@ -139,7 +139,9 @@ export class Connection {
   }
 
   #noAnswer(what: string): Error {
-    if (this.#fault) return new Error(`${this.#name} did not answer ${what}: ${this.#fault.message}`)
+    // OpenSSL's own message is mostly the names of its source files.
+    const { reason = this.#fault?.message } = (this.#fault ?? {}) as { reason?: string }
+    if (this.#fault) return new Error(`${this.#name} did not answer ${what}: ${reason}`)
     return new ConnectionClosed(`${this.#name} closed the connection instead of answering ${what}`)
   }
 
