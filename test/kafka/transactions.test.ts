@@ -117,6 +117,8 @@ test("Java's consumer finds the offsets of a commit, and not those of a later ab
   const upTo = (nextOffset: bigint) => ({ groupId, offsets: [{ topic, partition: 0, nextOffset, metadata: 'naïve' }] })
 
   await producer.transaction((tx) => tx.sendOffsets(upTo(18n)))
+  // Without this wait, an older broker can apply that commit to the next transaction's offsets (KAFKA-17507).
+  await until('the offsets to show', () => committedWithJava(brokers, groupId, topic).then(Boolean))
   await producer.transaction((tx) => tx.sendOffsets(upTo(19n)).then(() => tx.abort()))
   await commit(producer, topic, 'so that the abort has completed')
 

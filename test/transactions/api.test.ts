@@ -173,7 +173,7 @@ for (const [name, brokers] of PROTOCOLS) {
 }
 
 test('a nested transaction rejects at once, and the outer one still commits', async () => {
-  const { producer, runUntil, sleep, transact, visible } = billing()
+  const { producer, runUntil, sleep, transact, visible, clock } = billing()
 
   const codes = await runUntil(
     producer.transaction(async (tx) => {
@@ -186,6 +186,7 @@ test('a nested transaction rejects at once, and the outer one still commits', as
   )
 
   assert.equal([codes, visible()], [['INVALID_STATE', 'INVALID_STATE'], ['outer']])
+  assert.ok(clock.nowMs() < 100, `ended at ${clock.nowMs()} ms`)
 })
 
 test('work that a callback started may run a transaction once the first has ended', async () => {

@@ -163,6 +163,18 @@ for (const [name, brokers] of PROTOCOLS) {
     )
   })
 
+  test(`${name}: a batch in doubt that was never stored leaves no gap for the next transaction`, async () => {
+    const { cluster, transact, failure, commit, visible } = billing(brokers)
+    await commit('first')
+    const errors = cluster.onNext('Produce', { error: 'REQUEST_TIMED_OUT' }, { times: Infinity })
+    assert.is((await failure(transact(['X']))).outcome, 'aborted')
+    errors.cancel()
+
+    await commit('Y')
+
+    assert.equal(visible(), ['first', 'Y'])
+  })
+
   test(`${name}: a batch in doubt is retried before the abort`, async () => {
     const { cluster, open, runUntil, watch, commit, visible } = billing(brokers)
     const tx = await open()
@@ -279,6 +291,23 @@ for (const [name, brokers] of PROTOCOLS) {
     })
   }
 }
+
+test('v1: taking a new epoch never fences a successor', async () => {
+  const { cluster, commit, newProducer, runUntil, transact, failure, visible } = billing(V1)
+  await commit('first')
+  cluster.onNext('EndTxn', 'store-then-disconnect')
+  const renewal = cluster.onNext('InitProducerId', 'hold')
+  await commit('second')
+  await runUntil(renewal.struck)
+  const successor = newProducer()
+  await runUntil(successor.initTransactions())
+
+  renewal.release()
+
+  assert.is((await failure(transact(['zombie']))).code, 'FENCED')
+  await runUntil(transact(['heir'], successor))
+  assert.equal(visible(), ['first', 'second', 'heir'])
+})
 
 test('v1: a transaction that the coordinator timed out fences the producer, and the error gives both causes', async () => {
   const { open, advance, failure, visible } = billing(V1, { options: { transactionTimeoutMs: 2000 } })
