@@ -131,6 +131,8 @@ test('the spool, the kafkajs layer and the OpenTelemetry layer drive the produce
   const layers = sources.filter(({ part }) => ['spool', 'kafkajs', 'otel'].includes(part))
   const isAllowed = (name: string, { part, path, text }: Source) => {
     if (!isOurs(name) || partOf(name) === part || name === 'lib/index.ts') return true
+    // Timers that work under a user's fake ones.
+    if (name === 'lib/node/timers.ts') return true
     if (path.endsWith('/borrowed.ts')) return LENDERS.test(name)
     // Taken from its own file, the public error class comes without the rest of the producer.
     return name === 'lib/errors.ts' && text.includes("import { ProducerError } from '../errors.ts'")
