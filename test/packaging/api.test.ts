@@ -3,7 +3,7 @@ import * as assert from 'uvu/assert'
 import { ENTRY_POINTS } from '../../scripts/api/declarations.ts'
 import { findUndocumented } from '../../scripts/api/doc-comments.ts'
 import { reportOn, reportPathOf } from '../../scripts/api/report.ts'
-import { readText } from '../../scripts/build/files.mjs'
+import { listFiles, readText } from '../../scripts/build/files.mjs'
 
 for (const entryPoint of ENTRY_POINTS) {
   test(`the API of ${entryPoint} is that of its committed report`, () => {
@@ -15,5 +15,9 @@ for (const entryPoint of ENTRY_POINTS) {
     assert.equal(findUndocumented(entryPoint), [])
   })
 }
+
+test('every entry point that has a report is still there', () => {
+  assert.equal(ENTRY_POINTS.map(reportPathOf).sort(), listFiles('api'))
+})
 
 test.run()
