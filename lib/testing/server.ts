@@ -1,10 +1,9 @@
 import { once } from 'node:events'
 import net from 'node:net'
-import { performance } from 'node:perf_hooks'
 import tls from 'node:tls'
 import { invalidConfig, messageOf, ProducerError } from '../errors.ts'
 import type { Address } from '../host.ts'
-import { clearTimeout, setTimeout } from '../node/timers.ts'
+import { clearTimeout, monotonicMs, setTimeout } from '../node/timers.ts'
 import { anObject, aString, fields, wholeNumber } from './checks.ts'
 import { ClusterCore } from './core.ts'
 import type { Environment, Transport } from './environment.ts'
@@ -32,7 +31,7 @@ class NodeEnvironment implements Environment {
   #isDisposed = false
 
   nowMs(): number {
-    return performance.now()
+    return monotonicMs()
   }
 
   wallClockMs(): number {

@@ -99,7 +99,10 @@ export class Membership {
     const members = [...this.#members.values()]
     if (this.#phase !== 'joining') {
       this.#phase = 'joining'
-      const waitsMs = members.map(({ join }) => Math.max(join?.rebalanceTimeoutMs ?? 0, join?.sessionTimeoutMs ?? 0))
+      // JoinGroup v0 has no rebalance timeout, and the session's stands in.
+      const waitsMs = members.map(({ join }) =>
+        !join ? 0 : join.rebalanceTimeoutMs > 0 ? join.rebalanceTimeoutMs : join.sessionTimeoutMs,
+      )
       this.#cancelRebalance = this.#environment.startTimer(Math.max(0, ...waitsMs), () => this.#startGeneration())
       for (const member of members) this.#answerSync(member, CODE.REBALANCE_IN_PROGRESS)
     }
