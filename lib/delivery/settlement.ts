@@ -121,7 +121,7 @@ function actOnHead(flow: PartitionFlow, head: Batch): boolean {
   if (storedAt(flow) !== -1) {
     // A proved batch is asked about once more, as the answer to a repeat has its offset.
     if (ruling === null && isProvedStored(flow)) return false
-    giveUp(flow, head, errorOf(ruling) ?? overtaken(flow))
+    giveUp(flow, head, ruling?.kind === 'failed' ? ruling.error : overtaken(flow, ruling))
   } else if (ruling?.kind === 'failed') giveUp(flow, head, ruling.error)
   else if (ruling?.kind === 'out-of-sequence') return resolveSequenceError(flow, head, ruling.error)
   else if (halt !== null && !head.inDoubt) giveUp(flow, head, halt)
@@ -231,13 +231,10 @@ function isProvedStored(flow: PartitionFlow): boolean {
   return index > 0 && !flow.hasGap && flow.queue.batches.slice(0, index).every((batch) => batch.inDoubt)
 }
 
-function errorOf(ruling: Ruling | null): ProducerError | null {
-  return ruling === null || ruling.kind === 'stored' ? null : ruling.error
-}
-
-function overtaken({ lastFault }: PartitionFlow): ProducerError {
+function overtaken({ lastFault }: PartitionFlow, ruling: Ruling | null): ProducerError {
+  const cause = ruling === null || ruling.kind === 'stored' ? lastFault : ruling.error
   const message =
     'The broker refused this batch and, having forgotten this producer, took a later one. Sending it again would ' +
     'change the order of the records, so that is left to you.'
-  return new ProducerError('BROKER_REFUSED', message, { retriable: true, cause: lastFault ?? undefined })
+  return new ProducerError('BROKER_REFUSED', message, { retriable: true, cause: cause ?? undefined })
 }
