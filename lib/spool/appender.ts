@@ -1,5 +1,6 @@
-import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { ProducerError } from '../index.ts'
+import { BLOCK_BYTES, returnBlocks, takeBlock } from './blocks.ts'
+import { nextTurn } from './borrowed.ts'
 import type { Context } from './context.ts'
 import { type Fields, writeEntry } from './entry.ts'
 import { diskFault } from './faults.ts'
@@ -8,9 +9,14 @@ import { type EntryFile, encodeHeader, newEntryFile } from './layout.ts'
 import type { Log } from './log.ts'
 import { type Deferred, deferred } from './tasks.ts'
 
-/** A group's blocks double from the first size to the last, so that a quiet topic is cheap. */
+/** Where no shared block will do, a group's own double from the first size to the last, so a quiet topic is cheap. */
 const FIRST_BLOCK_BYTES = 1024
 const MAX_BLOCK_BYTES = 2 ** 20
+/**
+ * A write up to this size is a copy into the system's cache that costs less than a trip to the thread pool. The sync,
+ * which is what waits for the disk, never blocks.
+ */
+const MAX_BLOCKING_BYTES = 256 * 1024
 const NO_BLOCK = Buffer.alloc(0)
 
 /** Entries for one segment that share a write and a sync. */
@@ -22,6 +28,7 @@ export class Group {
   unwatched = 0
   outcome: Deferred | null = null
   readonly #filled: Buffer[] = []
+  readonly #borrowed: Buffer[] = []
   #block: Buffer = NO_BLOCK
   #used = 0
 
@@ -45,14 +52,25 @@ export class Group {
   add(index: number, fields: Fields, maxBytes: number): void {
     if (this.#used + maxBytes > this.#block.length) {
       if (this.#used > 0) this.#filled.push(this.#block.subarray(0, this.#used))
-      const usualBytes = Math.min(Math.max(FIRST_BLOCK_BYTES, 2 * this.bytes), MAX_BLOCK_BYTES)
-      this.#block = Buffer.allocUnsafe(Math.max(usualBytes, maxBytes))
+      this.#block = this.#newBlock(maxBytes)
       this.#used = 0
     }
     const end = writeEntry(this.#block, this.#used, this.segment.marker, index, fields)
     this.bytes += end - this.#used
     this.#used = end
     this.count++
+  }
+
+  /** Call it once, when the group is synced or has failed. */
+  release(): void {
+    returnBlocks(this.#borrowed)
+  }
+
+  #newBlock(neededBytes: number): Buffer {
+    const shared = neededBytes <= BLOCK_BYTES ? takeBlock() : undefined
+    if (shared !== undefined) this.#borrowed.push(shared)
+    const usualBytes = Math.min(Math.max(FIRST_BLOCK_BYTES, 2 * this.bytes), MAX_BLOCK_BYTES)
+    return shared ?? Buffer.allocUnsafe(Math.max(usualBytes, neededBytes))
   }
 }
 
@@ -184,12 +202,13 @@ export class Appender {
     context.appended += group.count
     context.pending += group.count
     context.syncs++
+    group.release()
     group.outcome?.resolve()
     this.#listener.synced()
     context.room.changed()
   }
 
-  async #write({ segment, pieces }: Group, isNew: boolean): Promise<void> {
+  async #write({ segment, pieces, bytes }: Group, isNew: boolean): Promise<void> {
     const { files } = this.#context
     if (this.#tainted !== null) await this.repair()
     if (!this.#log.isOnDisk) await this.#log.makeFolder()
@@ -197,7 +216,7 @@ export class Appender {
     await files.use(
       segment.path,
       async (file) => {
-        await writeAt(file, segment.bytes, pieces)
+        await writeAt(file, segment.bytes, pieces, bytes <= MAX_BLOCKING_BYTES)
         await file.datasync()
       },
       isNew ? 'wx+' : 'r+',
@@ -228,7 +247,10 @@ export class Appender {
       error,
       groups.reduce((sum, { unwatched }) => sum + unwatched, 0),
     )
-    for (const group of groups) group.outcome?.reject(error)
+    for (const group of groups) {
+      group.release()
+      group.outcome?.reject(error)
+    }
     context.room.changed()
   }
 }

@@ -1,9 +1,10 @@
 // The spool drives the producer through the public API alone. These are stateless helpers, shared so that `append`
-// refuses what `send` refuses, in the same words.
-export { crc32c } from '../../protocol/kernels/index.ts'
+// refuses what `send` refuses, in the same words, and so that neither waits on a test's fake timers.
+export { crc32c, createArena } from '../../protocol/kernels/index.ts'
 export { checkPartition, checkTimestamp, headerEntries, invalidRecord, toBuffer } from '../batching/record-stager.ts'
 export { kindOf, OptionReader } from '../config/check.ts'
 export { faultInTopicName } from '../config/settings.ts'
 export { messageOf, withDetails } from '../errors.ts'
+export { clearInterval, clearTimeout, monotonicMs, nextTurn, setInterval, setTimeout, sleep } from '../node/timers.ts'
 export { abortedError, checkSignal, onAbort } from '../scopes/signals.ts'
 export { serialize } from '../serializers.ts'

@@ -6,7 +6,7 @@ import { Gate, Watch } from './tasks.ts'
 /** What the topics of one spool share. */
 export class Context {
   readonly settings: Settings
-  readonly files = new Files('r+')
+  readonly files = new Files()
   /** After a crash, one topic at a time replays its suspects, so that a second crash points at one of them. */
   readonly trials = new Gate()
   /** Told when room may have come free, on disk or in memory. */

@@ -1,4 +1,5 @@
 import type { ProducerError } from '../index.ts'
+import { monotonicMs } from './borrowed.ts'
 import type { Context } from './context.ts'
 import { type Place, WINDOW_RECORDS } from './cursor.ts'
 import type { DamageKeeper } from './damage.ts'
@@ -14,6 +15,8 @@ import { Trial } from './trial.ts'
 const SHARED_WINDOW_BYTES = 32 * 2 ** 20
 const MAX_WINDOW_BYTES = 4 * READ_BYTES
 const MIN_WINDOW_BYTES = 32 * 1024
+const GATHER_RECORDS = 1000
+const GATHER_MS = 10
 const FIRST_BACKOFF_MS = 50
 const MAX_BACKOFF_MS = 5000
 /** A normal topic waits at most this long before each read, so it never starves. */
@@ -69,7 +72,7 @@ export class Drain {
   }
 
   get goesFirst(): boolean {
-    return this.#readEnd < this.#log.end.sequence && performance.now() - this.#progressAtMs < STUCK_MS
+    return this.#readEnd < this.#log.end.sequence && monotonicMs() - this.#progressAtMs < STUCK_MS
   }
 
   get inFlight(): number {
@@ -80,7 +83,7 @@ export class Drain {
   wake(): void {
     this.watch.changed()
     if (this.#running !== null || !this.#hasWork()) return
-    this.#progressAtMs = performance.now()
+    this.#progressAtMs = monotonicMs()
     this.#context.draining++
     if (this.#isHighPriority) this.#context.urgent.add(this)
     this.#running = this.#run()
@@ -171,6 +174,7 @@ export class Drain {
     const log = this.#log
     const { cursor } = log
     const until = (holds: () => boolean) => this.watch.until(() => this.#isCutShort(shipment) || holds())
+    let hadReadAll = false
     for (let { place } = cursor; ; ) {
       const { sequence } = place
       const isPassed = () => this.savedThrough >= sequence
@@ -181,15 +185,18 @@ export class Drain {
       if (!hasRoom()) shipment.hurry()
       await until(hasRoom)
       if (sequence >= log.end.sequence) return
+      if (hadReadAll) await this.#gather(shipment, sequence)
       await this.#yieldToHighPriority()
       if (this.#isCutShort(shipment)) return
 
+      const end = log.end.sequence
       const piece = await log.read(
         place,
         Math.ceil(this.#windowBytes() / 4),
         Math.min(recordsLeft(), WINDOW_RECORDS / 4),
       )
       place = piece.next
+      hadReadAll = place.sequence >= end
       if ('loss' in piece) {
         shipment.hurry()
         await until(isPassed)
@@ -201,7 +208,7 @@ export class Drain {
         await this.#book()
       } else {
         const load = { segment: piece.segment, run: piece.run, firstSequence: sequence }
-        shipment.loads.push(load)
+        shipment.add(load)
         await this.#sendLoad(shipment, load)
         if (shipment.inFlight === 0 || shipment.refused.size > 0) this.#book()
         if (sequence < this.#hurriedEnd) shipment.hurry()
@@ -279,6 +286,13 @@ export class Drain {
     await this.#backOff()
   }
 
+  /** Each read costs a save of the cursor too, so a trickle is gathered while earlier records await their answer. */
+  #gather(shipment: Shipment, sequence: number): Promise<void> {
+    const isWorthReading = () => shipment.inFlight === 0 || this.#log.end.sequence - sequence >= GATHER_RECORDS
+    const isUrgent = () => this.#isHighPriority || sequence < this.#hurriedEnd || this.#isCutShort(shipment)
+    return this.watch.until(() => isWorthReading() || isUrgent(), GATHER_MS)
+  }
+
   async #yieldToHighPriority(): Promise<void> {
     const mustWait = () => !this.#isHighPriority && [...this.#context.urgent].some(({ goesFirst }) => goesFirst)
     for (let waitedMs = 0; waitedMs < MAX_YIELD_MS && mustWait(); waitedMs += YIELD_POLL_MS) {
@@ -294,7 +308,7 @@ export class Drain {
     if (this.#shipment?.failure === null) {
       this.fault = null
       this.#backoffMs = FIRST_BACKOFF_MS
-      this.#progressAtMs = performance.now()
+      this.#progressAtMs = monotonicMs()
     }
     this.watch.changed()
     this.#book()

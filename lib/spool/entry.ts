@@ -49,17 +49,18 @@ export function toFields(
   topic: string,
   serializers: Serializers<unknown, unknown>,
 ): Fields {
-  const { partition, timestamp, headers } = record
+  const { partition, timestamp, headers, key, value } = record
   return {
     partition: partition === undefined || partition === null ? undefined : checkPartition(partition),
-    key: toField('key', serialize('key', serializers.key, record.key, topic)),
-    value: toField('value', serialize('value', serializers.value, record.value, topic)),
+    key: toField('key', serialize('key', serializers.key, key, topic)),
+    value: toField('value', serialize('value', serializers.value, value, topic)),
     headers: headers === undefined || headers === null ? NO_HEADERS : toHeaders(headers),
     timestamp: timestamp === undefined || timestamp === null ? Date.now() : checkTimestamp(timestamp),
   }
 }
 
 function toField(what: 'key' | 'value', field: unknown): Bytes {
+  if (field === undefined && what === 'key') return null
   return typeof field === 'string' || field instanceof Uint8Array ? field : toBuffer(what, field)
 }
 

@@ -31,7 +31,8 @@ export function ifMissing(thrown: unknown): null {
 
 /** `doing` completes "The spool could not …". An error that is already explained passes as it is. */
 export function diskFault(doing: string, cause: unknown, details: Partial<ProducerError> = {}): ProducerError {
-  if (cause instanceof ProducerError) return cause
+  // By name, as the producer may come from the package's other build.
+  if ((cause as Error | null)?.name === 'ProducerError') return cause as ProducerError
   const remedy = REMEDIES[codeOf(cause) ?? ''] ?? "Check the disk and the system's log."
   const message = `The spool could not ${doing}: ${messageOf(cause)}. ${remedy}`
   return new ProducerError('SPOOL_FAILED', message, { retriable: true, cause, ...details })

@@ -1,3 +1,4 @@
+import blockingFs from 'node:fs'
 import fs, { type FileHandle } from 'node:fs/promises'
 import { dirname } from 'node:path'
 import { codeOf } from './faults.ts'
@@ -17,14 +18,9 @@ export class Files {
   /** The least recently used comes first. */
   readonly #open = new Map<string, OpenFile>()
   readonly #gate = new Gate(MAX_BUSY_FILES)
-  readonly #flags: 'r' | 'r+'
-
-  constructor(flags: 'r' | 'r+') {
-    this.#flags = flags
-  }
 
   /** `work` must not call `use`, as it could wait for its own turn to end. */
-  use<Result>(path: string, work: (file: FileHandle) => Promise<Result>, flags: string = this.#flags): Promise<Result> {
+  use<Result>(path: string, work: (file: FileHandle) => Promise<Result>, flags = 'r+'): Promise<Result> {
     return this.#gate.run(async () => {
       const file = this.#open.get(path) ?? { handle: fs.open(path, flags), users: 0 }
       this.#open.delete(path)
@@ -121,10 +117,15 @@ export async function readAt(file: FileHandle, position: number, length: number)
 }
 
 /** A disk that is filling up takes part of a write without complaint, and refuses only the rest. */
-export async function writeAt(file: FileHandle, position: number, pieces: readonly Buffer[]): Promise<void> {
+export async function writeAt(
+  file: FileHandle,
+  position: number,
+  pieces: readonly Buffer[],
+  blocks = false,
+): Promise<void> {
   let rest = pieces.filter(({ length }) => length > 0)
   for (let at = position; rest.length > 0; ) {
-    let { bytesWritten } = await file.writev(rest, at)
+    let bytesWritten = blocks ? blockingFs.writevSync(file.fd, rest, at) : (await file.writev(rest, at)).bytesWritten
     if (bytesWritten === 0) throw new Error('the disk took no bytes')
     at += bytesWritten
     rest = rest.flatMap((piece) => {

@@ -48,7 +48,7 @@ export class Lane {
 
   /** Whether it has nothing on disk or on the way there, and can be forgotten. */
   get isVacant(): boolean {
-    return this.#idleTicks >= IDLE_TICKS && !this.log.isOnDisk && this.#isCaughtUp
+    return this.#idleTicks >= IDLE_TICKS && !this.#isTidying && !this.log.isOnDisk && this.#isCaughtUp
   }
 
   /** `inProducer` is what the producer says of the topic. */

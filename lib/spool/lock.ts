@@ -6,9 +6,8 @@ import fs from 'node:fs/promises'
 import { connect, createServer, type Server } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { setTimeout as delay } from 'node:timers/promises'
 import { ProducerError } from '../index.ts'
-import { messageOf } from './borrowed.ts'
+import { messageOf, sleep } from './borrowed.ts'
 import { codeOf } from './faults.ts'
 
 const LOCK_NAME = /^lock-(\d+)-[0-9a-f]{8}$/
@@ -38,7 +37,7 @@ export async function lock(dir: string): Promise<Unlock> {
       if (rival === null) return () => stop(server).finally(shortcut.remove)
       await stop(server)
       if (attempt === ATTEMPTS) throw inUse(dir, `process ${LOCK_NAME.exec(rival)?.[1]}`)
-      await delay(randomInt(MAX_PAUSE_MS))
+      await sleep(randomInt(MAX_PAUSE_MS))
     }
   } catch (error) {
     await shortcut.remove()

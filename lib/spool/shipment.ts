@@ -1,5 +1,5 @@
-import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { BatchReport, Bytes, ProducerError, Scope } from '../index.ts'
+import { nextTurn } from './borrowed.ts'
 import type { Context } from './context.ts'
 import { readEntry } from './entry.ts'
 import type { EntryFile } from './layout.ts'
@@ -26,13 +26,14 @@ export function endOfLoad({ firstSequence, run }: Load): number {
  * operator can mend, so the producer keeps the order through any outage. Any other failure ends the shipment.
  */
 export class Shipment {
-  readonly loads: Load[] = []
+  loadedBytes = 0
   /** Records that Kafka will never take, by sequence number, until they are set aside. */
   readonly refused = new Map<number, RejectedRecord>()
   /** Records that the producer has taken and not reported on. */
   inFlight = 0
   /** Why the shipment must end, and its unsettled records be sent again. */
   failure: ProducerError | null = null
+  readonly #loads: Load[] = []
   readonly #context: Context
   readonly #log: Log
   readonly #scope: Scope
@@ -62,8 +63,9 @@ export class Shipment {
     })
   }
 
-  get loadedBytes(): number {
-    return this.loads.reduce((sum, { run }) => sum + run.bytes.length, 0)
+  add(load: Load): void {
+    this.#loads.push(load)
+    this.loadedBytes += load.run.bytes.length
   }
 
   /** Returns false if the producer wants a pause. Throws if it does not take the record now, but may later. */
@@ -108,13 +110,14 @@ export class Shipment {
   /** Moves the cursor past the settled records at its head, and lets go of their loads. */
   advance(): void {
     const { cursor } = this.#log
-    for (let load = this.loads[0]; load !== undefined; load = this.loads[0]) {
+    for (let load = this.#loads[0]; load !== undefined; load = this.#loads[0]) {
       const { run, segment, firstSequence } = load
       let { sequence } = cursor.place
       while (sequence < endOfLoad(load) && cursor.isSettled(sequence)) sequence++
       cursor.moveTo({ sequence, segmentId: segment.id, position: run.position + run.offsets[sequence - firstSequence] })
       if (sequence < endOfLoad(load)) return
-      this.loads.shift()
+      this.#loads.shift()
+      this.loadedBytes -= run.bytes.length
     }
   }
 
@@ -146,7 +149,7 @@ export class Shipment {
   }
 
   #loadOf(sequence: number): Load {
-    return this.loads.find((load) => sequence < endOfLoad(load)) as Load
+    return this.#loads.find((load) => sequence < endOfLoad(load)) as Load
   }
 }
 

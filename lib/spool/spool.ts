@@ -1,17 +1,21 @@
 import fs from 'node:fs/promises'
 import { dirname, join } from 'node:path'
-import { setTimeout as delay, setImmediate as nextTurn } from 'node:timers/promises'
 import { type AbortOptions, type Bytes, ProducerError, type ProducerRecord, type Serializers } from '../index.ts'
 import type { Group } from './appender.ts'
 import {
   abortedError,
   checkSignal,
+  clearInterval,
   faultInTopicName,
   invalidRecord,
   kindOf,
   messageOf,
+  monotonicMs,
+  nextTurn,
   OptionReader,
   onAbort,
+  setInterval,
+  sleep,
   withDetails,
 } from './borrowed.ts'
 import { Context } from './context.ts'
@@ -34,6 +38,8 @@ import type {
 
 /** `write` returns false once this much waits behind the writes that are under way. */
 const HIGH_WATER_BYTES = 4 * 2 ** 20
+/** It also does so once for each stretch of this size, as the next step of a write needs a turn of the event loop. */
+const TURN_BYTES = 256 * 1024
 /** The hard limit on memory held for records that are not synced, and so on one record. */
 const MAX_UNSYNCED_BYTES = 256 * 2 ** 20
 const TIDY_INTERVAL_MS = 1000
@@ -115,8 +121,10 @@ export class Spool<Key = Bytes, Value = Bytes> {
    */
   write(record: ProducerRecord<Key, Value>): boolean {
     if (this.#lostWrites !== null) throw this.#lostWrites
+    const context = this.#context
+    const stretch = Math.floor(context.queuedBytes / TURN_BYTES)
     this.#accept(record).unwatched++
-    return !this.#isCongested()
+    return stretch === Math.floor(context.queuedBytes / TURN_BYTES) && !this.#isCongested()
   }
 
   /**
@@ -340,13 +348,13 @@ export class Spool<Key = Bytes, Value = Bytes> {
   }
 
   async #close(timeoutMs: number): Promise<void> {
-    const deadlineMs = performance.now() + timeoutMs
+    const deadlineMs = monotonicMs() + timeoutMs
     const lanes = [...this.#lanes.values()]
     clearInterval(this.#tidyTimer)
     for (const { drain } of lanes) drain.stop()
     await Promise.allSettled(this.#removals)
     await Promise.allSettled(lanes.map(({ appender }) => appender.lastGroup?.synced))
-    while (performance.now() < deadlineMs && this.#awaitsKafka()) await delay(CLOSE_POLL_MS)
+    while (monotonicMs() < deadlineMs && this.#awaitsKafka()) await sleep(CLOSE_POLL_MS)
     const reason = spoolClosed('The records that are left are sent after the next open.')
     await Promise.all(lanes.map((lane) => lane.close(reason)))
     await this.#context.files.closeAll()

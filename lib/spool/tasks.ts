@@ -1,3 +1,5 @@
+import { clearTimeout, setTimeout } from './borrowed.ts'
+
 export interface Deferred {
   readonly promise: Promise<void>
   resolve(): void

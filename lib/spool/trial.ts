@@ -1,6 +1,7 @@
 // Finds a record that kills the process. After a crash, what was in flight is replayed in steps, each noted on disk
 // first. Another crash narrows the suspects to one step, and in the end to one record.
 import { ProducerError, type RetryEvent } from '../index.ts'
+import { monotonicMs } from './borrowed.ts'
 import type { Context } from './context.ts'
 import type { Log } from './log.ts'
 import type { Watch } from './tasks.ts'
@@ -62,9 +63,9 @@ export class Trial {
     let isDone = false
     const measure = async (): Promise<void> => {
       await ping()
-      const startMs = performance.now()
+      const startMs = monotonicMs()
       await ping()
-      this.#durationMs = TRIAL_MS + TRIAL_ROUND_TRIPS * (performance.now() - startMs)
+      this.#durationMs = TRIAL_MS + TRIAL_ROUND_TRIPS * (monotonicMs() - startMs)
     }
     const finish = (): void => {
       isDone = true

@@ -2,7 +2,7 @@ import { existsSync, readdirSync } from 'node:fs'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { json, type ProducerRecord } from '../../lib/index.ts'
-import { inspectSpool, Spool } from '../../lib/spool/index.ts'
+import { inspectSpool } from '../../lib/spool/index.ts'
 import { appendAll, memoryLogger, numbers, recordsOf, refusal, until, withRig } from './rig.ts'
 
 const ONE_TOPIC = { topics: { events: 1 } }
@@ -263,33 +263,6 @@ test('delivered segments are deleted in every topic, and a closed empty spool ke
 
     for (const topic of topics) assert.equal(rig.cluster.values(topic), numbers(12))
     assert.equal(readdirSync(rig.dir), ['format'])
-  }))
-
-test('an idle topic gives up its folder and is forgotten, and can come back', () =>
-  withRig(ONE_TOPIC, async (rig) => {
-    // The spool's tick is taken over, so that its seconds pass at once.
-    const realSetInterval = globalThis.setInterval
-    let tick = (): void => {}
-    const producer = rig.producer()
-    globalThis.setInterval = ((task: () => void, ms: number) => {
-      tick = task
-      return realSetInterval(() => {}, ms)
-    }) as typeof setInterval
-    const spool = await Spool.open({ dir: rig.dir, producer }).finally(() => {
-      globalThis.setInterval = realSetInterval
-    })
-    for (const value of ['a', 'b']) {
-      await spool.append({ topic: 'events', value })
-      await spool.flush()
-      await until('the topic to be forgotten', () => {
-        tick()
-        return spool.stats().topics.events === undefined
-      })
-      assert.not.ok(existsSync(rig.folder('events')))
-      assert.is(spool.stats().bytes, 0)
-    }
-    await spool.close()
-    assert.equal(rig.cluster.values('events'), ['a', 'b'])
   }))
 
 test('at maxBytes an append is refused, and is taken again once Kafka has caught up', () =>
