@@ -1,5 +1,5 @@
 import { ProducerError } from '../index.ts'
-import { clearTimeout, monotonicMs, setTimeout } from './borrowed.ts'
+import { monotonicMs, sleep } from './borrowed.ts'
 import { KafkaJSNonRetriableError } from './errors.ts'
 import type { RetryOptions } from './types.ts'
 
@@ -46,24 +46,10 @@ export class RetryPolicy {
         const mayPass = error instanceof ProducerError && error.retriable && error.code === 'CONNECTION_FAILED'
         const pauseMs = this.pauseMs(retry) * (1 + Math.min(this.#options.factor, 1) * (2 * Math.random() - 1))
         if (!mayPass || retry >= this.retries || monotonicMs() + pauseMs > endMs) throw error
-        await pause(pauseMs, signal)
-        if (signal.aborted) throw error
+        await sleep(pauseMs, signal).catch(() => Promise.reject(error))
       }
     }
   }
-}
-
-/** Resolves when the time has passed or the signal aborts. */
-export function pause(ms: number, signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    const end = (): void => {
-      clearTimeout(timer)
-      signal.removeEventListener('abort', end)
-      resolve()
-    }
-    const timer = setTimeout(end, signal.aborted ? 0 : ms)
-    signal.addEventListener('abort', end)
-  })
 }
 
 /** kafkajs checks no number, so programs pass it text from the environment, and that works there. */

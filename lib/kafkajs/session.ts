@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events'
 import { Producer as MillraceProducer, type ProducerOptions } from '../index.ts'
-import { monotonicMs } from './borrowed.ts'
+import { monotonicMs, sleep } from './borrowed.ts'
 import { CODECS } from './compression.ts'
-import { pause, type RetryPolicy } from './retry.ts'
+import type { RetryPolicy } from './retry.ts'
 import type { SharedOptions } from './settings.ts'
 import { Topics } from './topics.ts'
 import type { Call } from './validate.ts'
@@ -45,7 +45,7 @@ export class Session {
   async close(): Promise<void> {
     const { signal } = this.#closed
     const endMs = monotonicMs() + this.#options.closeTimeoutMs
-    await Promise.race([this.topics.turnsTaken(), pause(this.#options.closeTimeoutMs, signal)])
+    await Promise.race([this.topics.turnsTaken(), sleep(this.#options.closeTimeoutMs, signal)])
     this.#closed.abort()
     const timeoutMs = Math.max(0, Math.ceil(endMs - monotonicMs()))
     await Promise.all(Array.from(this.#producers.values(), (producer) => producer.close({ timeoutMs })))

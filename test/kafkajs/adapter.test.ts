@@ -64,7 +64,7 @@ test("each call's codec is used, with no codec registered or in spite of one", a
 test('one bad message, or a partitioner that fails, keeps the whole call from being sent', async () => {
   const createPartitioner: KafkaJs.ICustomPartitioner = () => (args) => JSON.parse(String(args.message.key ?? 0))
   const { cluster, producer } = await open({ createPartitioner })
-  const faults = [{ value: 7 }, { key: {} }, { headers: { a: ['b', 1] } }, { timestamp: 'today' }]
+  const faults = [{ value: 7 }, { key: 0 }, { headers: { a: ['b', 1] } }, { timestamp: 'today' }]
   for (const fault of [...faults, { key: '{' }, { key: 'null' }, { key: '0.5' }]) {
     const messages = [{ value: 'paid' }, { value: 'private', ...fault } as KafkaJs.Message]
     const error = await rejection(producer.send({ topic, messages }))
