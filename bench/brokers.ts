@@ -11,7 +11,7 @@ export interface Broker {
   address: string
   createTopic(partitions: number): Promise<string>
   /** A count that grows by one for each record, and each transaction marker, that the topic receives. */
-  count(topic: string): Promise<number>
+  count(topic: string, idempotent: boolean): Promise<number>
   deleteTopic(topic: string): Promise<void>
   close(): Promise<void>
 }
@@ -24,10 +24,10 @@ export async function openSink(nodePath: string, delayMs: number): Promise<Broke
     description: delayMs > 0 ? `acknowledges after ${delayMs} ms` : 'acknowledges at once',
     address: sink.address,
     createTopic: async (partitions) => `${uniqueName(TOPIC_PREFIX)}.p${partitions}`,
-    async count() {
+    async count(_topic, idempotent) {
       const { records, weakRecords } = await sink.tally()
-      // Only records sent with the full guarantees count, so a client that drops one fails the check.
-      return records - weakRecords
+      // Only records sent with the workload's guarantees count, so a client that differs fails the check.
+      return idempotent ? records - weakRecords : weakRecords
     },
     deleteTopic: async () => {},
     close: () => sink.close(),

@@ -46,7 +46,7 @@ export class Track {
   }
 
   launch(client: Client): DriverProcess {
-    const { mode, codec, records, partitions, amount } = this.workload
+    const { mode, codec, records, partitions, amount, idempotent } = this.workload
     return new DriverProcess(client.command, {
       BENCH_BROKERS: this.#broker.address,
       BENCH_TOPIC: this.#topic,
@@ -54,6 +54,7 @@ export class Track {
       BENCH_SHAPE: records === 'json' ? 'json' : 'bytes',
       BENCH_MODE: mode === 'start' ? 'serial' : mode,
       BENCH_CODEC: codec,
+      BENCH_IDEMPOTENT: String(idempotent),
       BENCH_PARTITIONS: String(partitions),
       BENCH_AMOUNT: String(amount),
       BENCH_LINGER_MS: mode === 'stream' || mode === 'promises' ? '5' : '0',
@@ -62,12 +63,13 @@ export class Track {
 
   /** Does `work`, and throws unless the broker's count grew by exactly the records that it reports. */
   async checked(work: () => Promise<Round>): Promise<Round> {
-    const before = await this.#broker.count(this.#topic)
+    const count = (): Promise<number> => this.#broker.count(this.#topic, this.workload.idempotent)
+    const before = await count()
     const round = await work()
     const markers = this.workload.mode === 'transactions' ? round.records / this.workload.amount : 0
     const giveUpAtMs = performance.now() + (markers > 0 ? MARKER_LAG_MS : 0)
     for (;;) {
-      const received = (await this.#broker.count(this.#topic)) - before - markers
+      const received = (await count()) - before - markers
       if (received === round.records) return round
       if (performance.now() >= giveUpAtMs) {
         throw new Error(`it reported ${round.records} records, and the broker received ${received}`)

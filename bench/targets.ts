@@ -40,6 +40,7 @@ export const TARGETS: Target[] = [
   target('sink', 'steady', 'p99Ms', JAVASCRIPT, { under: 1 }),
   target('sink', 'start', 'p50Ms', JAVASCRIPT, { under: 1 }),
   target('sink', 'adapter', RATE, ['kafkajs'], { atLeast: 10 }),
+  target('sink', 'adapter-idempotent', RATE, ['kafkajs'], { atLeast: 10 }),
   target('kafka', '100b', RATE, NATIVE, { over: 1 }),
   target('kafka', '1kib', RATE, NATIVE, { over: 1 }),
   target('kafka', 'json-lz4', RATE, NATIVE, { over: 1 }),

@@ -9,6 +9,8 @@ export interface Workload {
   records: number | 'json'
   codec: 'none' | 'lz4'
   partitions: number
+  /** Only the kafkajs program can do without. */
+  idempotent: boolean
   /** `start` is `serial` in a new process each round, timed from outside. */
   mode: 'stream' | 'promises' | 'serial' | 'paced' | 'transactions' | 'start'
   /** Records a second when paced, promises pending, or records in a transaction. */
@@ -34,6 +36,7 @@ function workload(name: string, title: string, differences: Partial<Workload>): 
     records: 100,
     codec: 'none',
     partitions: 12,
+    idempotent: true,
     mode: 'stream',
     amount: 1,
     clients: ['millrace', ...NATIVE, ...JAVASCRIPT],
@@ -44,6 +47,7 @@ function workload(name: string, title: string, differences: Partial<Workload>): 
 }
 
 const TRICKLE: Partial<Workload> = { mode: 'paced', headline: 'p50Ms', clients: NODE_CLIENTS }
+const ADAPTER: Partial<Workload> = { mode: 'promises', amount: 1000, clients: ['millrace-kafkajs', 'kafkajs'] }
 
 export const WORKLOADS: Workload[] = [
   workload('100b', '100 B', { brokers: BOTH }),
@@ -60,11 +64,9 @@ export const WORKLOADS: Workload[] = [
   workload('135-per-s', '100 B, 135 a second', { ...TRICKLE, amount: 135 }),
   workload('1-per-s', '100 B, one a second', { ...TRICKLE, amount: 1, minSeconds: 1 }),
   workload('start', 'Process start to first acknowledgement', { mode: 'start', headline: 'p50Ms' }),
-  workload('adapter', 'kafkajs code, 1,000 single sends pending', {
-    mode: 'promises',
-    amount: 1000,
-    clients: ['millrace-kafkajs', 'kafkajs'],
-  }),
+  // kafkajs takes a lock for each idempotent send, so its default is much the harder rival.
+  workload('adapter', 'kafkajs code, 1,000 single sends pending', { ...ADAPTER, idempotent: false }),
+  workload('adapter-idempotent', 'The same kafkajs code, idempotent', ADAPTER),
   workload('transactions', 'Transactions of 10 records', {
     mode: 'transactions',
     amount: 10,

@@ -38,6 +38,7 @@ export const settings = {
   topic: env.BENCH_TOPIC as string,
   mode: env.BENCH_MODE as string,
   codec: env.BENCH_CODEC as 'none' | 'lz4',
+  idempotent: env.BENCH_IDEMPOTENT !== 'false',
   lingerMs: Number(env.BENCH_LINGER_MS),
   /** Records a second when paced, promises pending, or records in a transaction. */
   amount: Number(env.BENCH_AMOUNT),

@@ -8,10 +8,10 @@ export async function driveKafkaJs({
   Partitioners,
   logLevel,
 }: typeof KafkaJs): Promise<never> {
-  const { brokers, topic, headers, codec } = settings
+  const { brokers, topic, headers, codec, idempotent } = settings
   const compression = codec === 'lz4' ? CompressionTypes.LZ4 : CompressionTypes.None
   const producer = new Kafka({ brokers, logLevel: logLevel.NOTHING }).producer({
-    idempotent: true,
+    idempotent,
     createPartitioner: Partitioners.DefaultPartitioner,
   })
   await producer.connect()
