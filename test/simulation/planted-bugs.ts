@@ -1,0 +1,110 @@
+import type { Patch } from './bundle.ts'
+
+export interface PlantedBug extends Patch {
+  readonly name: string
+}
+
+const FLOW = 'lib/delivery/partition-flow.ts'
+const SETTLEMENT = 'lib/delivery/settlement.ts'
+const SENDER = 'lib/delivery/sender.ts'
+const TRANSACTIONS = 'lib/delivery/transaction-manager.ts'
+
+/** Mistakes that a producer could plausibly make. The simulation must catch each. */
+export const PLANTED_BUGS: readonly PlantedBug[] = [
+  {
+    name: 'renumber-a-batch-in-doubt',
+    file: SETTLEMENT,
+    find: 'if (head.inDoubt) {',
+    replace: 'if (head.inDoubt && transactional) {',
+  },
+  {
+    name: 'reuse-a-buffer-early',
+    file: 'lib/batching/batch-store.ts',
+    find: 'if (--batch.holds > 0) return',
+    replace: "if (batch.phase !== 'gone' || batch.holds < 0) return void batch.holds--\nbatch.holds = -1",
+  },
+  {
+    name: 'call-an-unanswered-batch-unwritten',
+    file: 'lib/delivery/verdict.ts',
+    find: "{ kind: 'retry', error }, mayBeWritten: true }",
+    replace: "{ kind: 'retry', error }, mayBeWritten: false }",
+  },
+  {
+    name: 'let-a-refusal-lift-the-doubt',
+    file: FLOW,
+    find: 'batch.inDoubt ||= mayBeWritten',
+    replace: 'batch.inDoubt = mayBeWritten',
+  },
+  {
+    name: 'reuse-the-sequences-of-an-expired-batch',
+    file: SETTLEMENT,
+    find: 'flow.retireIdentity()\n  if (mayBeWritten || flow.hasGap) return',
+    replace: 'if (flow.hasGap) return',
+  },
+  {
+    name: 'pipeline-before-the-first-acknowledgement',
+    file: FLOW,
+    find: '(this.rewinding || !this.#confirmed)',
+    replace: '(this.rewinding || identities === null)',
+  },
+  {
+    name: 'trust-a-broker-after-idleness',
+    file: FLOW,
+    find: 'nowMs - this.#acknowledgedAtMs > FORGETTABLE_IDLE_MS',
+    replace: 'false',
+  },
+  {
+    name: 'skip-the-followers-after-a-restart',
+    file: SETTLEMENT,
+    find: 'if (follower?.inDoubt && follower.ruling === null) return false',
+    replace: '',
+  },
+  {
+    name: 'drop-a-head-that-followers-need',
+    file: SETTLEMENT,
+    find: 'if (batch !== head && !batch.abandoned) return true',
+    replace: '',
+  },
+  {
+    name: 'fail-the-neighbours-of-a-bad-record',
+    file: SETTLEMENT,
+    find: 'head.inDoubt || head.count === 1 || allAreBad',
+    replace: "head.inDoubt || head.count === 1 || ruling.kind === 'invalid'",
+  },
+  {
+    name: 'overflow-the-sequence',
+    file: FLOW,
+    find: 'sequenceAfter(batch.sequence, batch.count)',
+    replace: '(batch.sequence + batch.count) | 0',
+  },
+  {
+    name: 'miss-the-deadline-of-a-later-batch',
+    file: 'lib/delivery/deadlines.ts',
+    find: 'if (!hasMixedDeadlines) return batch',
+    replace: 'return batch',
+  },
+  {
+    name: 'leak-the-buffer-of-a-retried-batch',
+    file: SENDER,
+    find: 'batch.holds++',
+    replace: 'batch.holds += batch.attempts',
+  },
+  {
+    name: 'count-an-expired-batch-again',
+    file: 'lib/delivery/dispatcher.ts',
+    find: 'if (batch.abandoned) return\n',
+    replace: 'if (batch.abandoned) return this.tally.count(batch, fate)\n',
+  },
+  {
+    name: 'keep-the-epoch-after-a-lost-request',
+    file: TRANSACTIONS,
+    find: 'this.#wantsNewEpoch ||= open.doubts.hasAbandoned',
+    replace: ';',
+  },
+  {
+    name: 'call-an-unanswered-commit-aborted',
+    file: TRANSACTIONS,
+    find: "? 'unknown' : 'aborted'",
+    replace: "? 'aborted' : 'aborted'",
+  },
+]

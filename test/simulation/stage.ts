@@ -1,0 +1,43 @@
+import { seededRandom } from '../support/virtual-clock.ts'
+import { type VirtualWorld, virtualWorld } from '../support/virtual-world.ts'
+import { Dice } from './dice.ts'
+import { Ledger } from './ledger.ts'
+import { Logs } from './logs.ts'
+import { CONSUMED_TOPIC, drawPlan, type Plan } from './plan.ts'
+import { show, type Trace } from './trace.ts'
+import { Weather } from './weather.ts'
+
+/** What the parts of one seed's run share. */
+export class Stage {
+  readonly plan: Plan
+  readonly world: VirtualWorld
+  readonly logs: Logs
+  readonly weather: Weather
+  readonly ledger = new Ledger()
+  /** The rare things that happened. */
+  readonly reached = new Set<string>()
+  /** `null` unless this is a replay. Tracing draws no random number, so it changes nothing. */
+  readonly trace: Trace | null
+
+  constructor(seed: number, print: Trace | null) {
+    this.plan = drawPlan(new Dice(seededRandom(~seed)))
+    const { cluster, topics, network } = this.plan
+    this.world = virtualWorld({ ...cluster, topics: { ...topics, [CONSUMED_TOPIC]: 1 }, network, seed })
+    this.trace = print && ((line) => print(`${this.world.clock.nowMs().toFixed(2).padStart(10)}  ${line}`))
+    this.logs = new Logs(this.world.cluster)
+    this.weather = new Weather(this)
+    for (const [name, value] of print ? Object.entries(this.plan) : []) {
+      print?.(`${name}: ${show(value).replace(/\w+: undefined,? /g, '')}`)
+    }
+  }
+
+  /** A stream of its own, so that one more draw in one part does not change the others. */
+  newDice(): Dice {
+    return new Dice(seededRandom(this.world.random() * 2 ** 32))
+  }
+
+  reach(name: string, detail?: unknown): void {
+    this.reached.add(name)
+    this.trace?.(`! ${name} ${detail === undefined ? '' : show(detail)}`)
+  }
+}
