@@ -31,7 +31,7 @@ export function settle(flow: PartitionFlow): void {
     if (flow.inFlight > 0) return
     flow.rewinding = false
     if (flow.hasGap && storedAt(flow) === -1) renumber(flow)
-    if (head === undefined || !actOnHead(flow, head)) return
+    else if (head === undefined || !actOnHead(flow, head)) return
   }
 }
 
