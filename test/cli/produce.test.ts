@@ -108,7 +108,11 @@ test('a second Ctrl-C stops waiting, and says which records are in doubt', () =>
 
 test('a refused record is named by its file and line, and its neighbours are stored', () =>
   withCluster({ topics: { t: { maxMessageBytes: 1000 } } }, async (cluster, b) => {
-    const files = [fileWith('a.txt', 'a\nb\n'), fileWith('b.txt', `c\n\n${'x'.repeat(2000)}\nd\n`)]
+    const files = [
+      fileWith('a.txt', 'a\nb\n'),
+      fileWith('b.txt', `c\n\n${'x'.repeat(2000)}\nd\n`),
+      fileWith('c.txt', ''),
+    ]
     const { exitCode, stdout, stderr } = await millrace(produce(b, '--json', ...files))
     const { stored, failed, failures, resume } = JSON.parse(stdout)
     const place = { file: files[1], line: 3 }

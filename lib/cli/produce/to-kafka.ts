@@ -7,8 +7,12 @@ import type { Terminal } from '../terminal.ts'
 import { plural } from '../units.ts'
 import type { Account, Destination, Template } from './destination.ts'
 
-/** More than a broker's five requests in flight can hold, and little beside the runtime's own memory. */
-const HIGH_WATER_MARK_BYTES = 6 * 1024 * 1024
+const TUNING = {
+  // More than a broker's five requests in flight can hold, and little beside the runtime's own memory.
+  highWaterMarkBytes: 6 * 1024 * 1024,
+  // Otherwise an idle broker gets a request of small batches for each chunk that is read.
+  lingerMs: 10,
+}
 
 /** Connects and finds the topic, so that a wrong setting fails before any input is taken. */
 export async function toKafka(
@@ -25,7 +29,7 @@ export async function toKafka(
       else account.store(count, positions[count - 1])
     }
   }
-  const producer = createProducer({ highWaterMarkBytes: HIGH_WATER_MARK_BYTES, ...settings, onBatches }, terminal)
+  const producer = createProducer({ ...TUNING, ...settings, onBatches }, terminal)
   const { topic, partition } = template
   const partitionCount = await reachTopic(producer, topic, io)
   if ((partition ?? 0) >= partitionCount) {

@@ -1,10 +1,10 @@
 import { setMaxListeners } from 'node:events'
-import { setTimeout as delay } from 'node:timers/promises'
 import type { Api } from '../../../protocol/api/api.ts'
 import { FIND_COORDINATOR } from '../../../protocol/api/find-coordinator.ts'
 import { METADATA, type MetadataResponse } from '../../../protocol/api/metadata.ts'
 import { errorName, isRetriable, NONE } from '../../../protocol/error-codes.ts'
 import type { Address } from '../../host.ts'
+import { clearTimeout, setTimeout, sleep } from '../../node/timers.ts'
 import type { Answer } from './apis.ts'
 import { Connection, type Security } from './connection.ts'
 
@@ -89,7 +89,7 @@ export class Client {
         const result = await probe()
         standing = objection(result)
         if (!standing) return result
-        await delay(POLL_INTERVAL_MS, undefined, { signal: this.#signal })
+        await sleep(POLL_INTERVAL_MS, this.#signal)
       }
     } catch (error) {
       throw standing && this.#signal.aborted ? new Error(`${standing}: ${this.#signal.reason.message}`) : error

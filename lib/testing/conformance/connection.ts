@@ -9,6 +9,7 @@ import { errorName, NONE } from '../../../protocol/error-codes.ts'
 import { decodeResponse, encodeRequest, FrameReader } from '../../../protocol/frame.ts'
 import { type BrokerVersions, chooseVersion } from '../../../protocol/versions.ts'
 import type { Address } from '../../host.ts'
+import { monotonicMs } from '../../node/timers.ts'
 import type { Mechanism } from '../../sasl/index.ts'
 import { Unsupported } from './verdict.ts'
 
@@ -100,7 +101,7 @@ export class Connection {
 
   /** Whether the connection is open, with enough of its SASL session left. */
   get usable(): boolean {
-    return !this.#socket.destroyed && performance.now() < this.#usableUntilMs
+    return !this.#socket.destroyed && monotonicMs() < this.#usableUntilMs
   }
 
   /** The highest version of `api` from `min` to `max` that both sides speak. Throws {@link Unsupported} if none. */
@@ -155,7 +156,7 @@ export class Connection {
       const reply = await this.call(SASL_AUTHENTICATE, { authBytes })
       if (reply.errorCode !== NONE) throw new Error(`the login was refused with ${errorName(reply.errorCode)}`)
       if (reply.sessionLifetimeMs > 0) {
-        this.#usableUntilMs = performance.now() + reply.sessionLifetimeMs * USABLE_SESSION_SHARE
+        this.#usableUntilMs = monotonicMs() + reply.sessionLifetimeMs * USABLE_SESSION_SHARE
       }
       return reply.authBytes
     }

@@ -1,6 +1,7 @@
 import { invalidConfig, messageOf } from '../../errors.ts'
 import type { Address } from '../../host.ts'
 import { nearestName } from '../../nearest-name.ts'
+import { monotonicMs } from '../../node/timers.ts'
 import { codecChecks } from './checks/codecs.ts'
 import { idempotenceChecks } from './checks/idempotence.ts'
 import { recordChecks } from './checks/records.ts'
@@ -102,9 +103,9 @@ async function runCheck(
   topicsMade: string[],
 ): Promise<CheckResult> {
   const findings = new Findings()
-  const startMs = performance.now()
+  const startMs = monotonicMs()
   await withClient(target, timeoutMs, (client) => run(new Trial(client, findings, topicsMade))).catch((error) =>
     findings.stoppedBy(error),
   )
-  return { name, rule, ...findings.verdict(), durationMs: Math.round(performance.now() - startMs) }
+  return { name, rule, ...findings.verdict(), durationMs: Math.round(monotonicMs() - startMs) }
 }
