@@ -55,6 +55,22 @@ test('a flush settles though a batch that was refused as too large expires befor
   assert.equal(cluster.values(topic), ['warm', 'slow', 'last'])
 })
 
+test('a stopping producer fails the batches behind a gap once each, though the first has expired', async () => {
+  const options = { requestTimeoutMs: 1000, deliveryTimeoutMs: 35, lingerMs: 0, failureMode: 'stop' } as const
+  const { cluster, producer, runUntil } = simulate({ topics: { orders: 1 }, options })
+  await runUntil(producer.send({ topic, value: 'warm' }))
+  cluster.onNext('Produce', { error: 'NOT_ENOUGH_REPLICAS' })
+  cluster.onNext('Produce', 'silence')
+
+  producer.write({ topic, value: 'refused' })
+  producer.scope({ deliveryTimeoutMs: 20 }).write({ topic, value: 'unanswered' })
+  const patient = producer.scope({ deliveryTimeoutMs: 5000 }).send({ topic, value: 'patient' })
+  const error = await runUntil(failureOf(patient))
+
+  assert.equal([error.code, (error.cause as ProducerError).code], ['STOPPED', 'DELIVERY_TIMEOUT'])
+  assert.equal(cluster.values(topic), ['warm'])
+})
+
 test('sound records that a stopped producer gives up are not called too large', async () => {
   const topics = { orders: { maxMessageBytes: 300 }, audit: 1 }
   const { cluster, producer, runUntil } = simulate({ topics, options: { failureMode: 'stop' } })

@@ -1,6 +1,7 @@
 import { ProducerError } from '../../lib/errors.ts'
 import type { Transaction } from '../../lib/transaction.ts'
 import { Client, type Outlet } from './client.ts'
+import type { FaultName } from './faults.ts'
 import type { TransactionEntry } from './ledger.ts'
 import { CONSUMED_TOPIC, type Plan, TRANSACTIONAL_ID } from './plan.ts'
 import type { Stage } from './stage.ts'
@@ -9,6 +10,15 @@ import type { Workload } from './workload.ts'
 export const GROUP = 'consumers'
 /** A link that was lost in the storm shows only when it is next used, and may cost a transaction its deadline. */
 const MAX_RECOVERY_ATTEMPTS = 30
+/** The faults under which a request can be handled after its connection has died. */
+const DELAYS: readonly FaultName[] = [
+  'request from a dead connection',
+  'slow broker',
+  'black hole',
+  'broker stops reading',
+  'throttle',
+  'slow link',
+]
 
 /** Whether a leader asks the coordinator before it takes a transaction's first write. */
 export function verifiesWrites({ cluster }: Plan): boolean {
@@ -140,21 +150,15 @@ export class TransactionWorkload implements Workload {
   }
 }
 
-/**
- * Even passing faults can end a transactional producer: a late InitProducerId or AddPartitionsToTxn fences it, and
- * an old broker cannot be made safe after a lost request. A forgotten producer may lose one transaction.
- */
-function isUnavoidable(plan: Plan, error: ProducerError): boolean {
-  const { code } = error
-  if (plan.faults.includes('forgotten producer') && /SEQUENCE|UNKNOWN_PRODUCER/.test(error.message)) return true
+/** The failures that Kafka's own rules force on a transaction, even if every fault passes. */
+function isUnavoidable(plan: Plan, { code, message }: ProducerError): boolean {
+  const hasLateRequests = plan.faults.some((name) => DELAYS.includes(name))
+  // A late InitProducerId or AddPartitionsToTxn fences the producer. Under v2 that costs only the open transaction.
+  if (code === 'FENCED' || (plan.cluster.profile === '4.3' && message.includes('had already aborted')))
+    return hasLateRequests
+  // An old broker cannot be made safe after a lost request.
   if (code === 'UNSUPPORTED' || code === 'STOPPED') return !verifiesWrites(plan)
-  const delays = [
-    'request from a dead connection',
-    'slow broker',
-    'black hole',
-    'broker stops reading',
-    'throttle',
-    'slow link',
-  ]
-  return code === 'FENCED' && plan.faults.some((name) => delays.includes(name))
+  // A leader that verifies writes refuses sequences above that of a late one, until an abort.
+  const mayLoseTrack = plan.faults.includes('forgotten producer') || (hasLateRequests && verifiesWrites(plan))
+  return mayLoseTrack && /OUT_OF_ORDER_SEQUENCE_NUMBER|UNKNOWN_PRODUCER_ID/.test(message)
 }
