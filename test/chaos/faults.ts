@@ -1,4 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises'
+import { until } from '../support/kafka/index.ts'
 import type { Stage } from './stage.ts'
 import { HASTY_DEADLINE_MS, REQUEST_TIMEOUT_MS } from './writers.ts'
 
@@ -37,7 +38,10 @@ export const FAULTS = {
   },
 
   async 'move leader'({ kafka }, { topic, partition }) {
-    await kafka.moveLeader(topic, partition)
+    // On a busy machine, the other replicas can fall out of sync at any moment.
+    await until(`the leader of ${topic}/${partition} to move`, () =>
+      kafka.moveLeader(topic, partition).catch(() => false),
+    )
   },
 
   async 'cut connections'({ proxies }, _target, random) {

@@ -101,8 +101,8 @@ async function strike(stage: Stage, writers: readonly Writer[], options: RoundOp
     const name = draw(deck)
     const topic = draw([...topics])
     const target: Target = await until(`a leader of ${topic}`, async () => {
-      const { partition, leader } = draw(await stage.kafka.partitions(topic))
-      return leader >= 0 && { topic, partition, broker: leader }
+      const led = (await stage.kafka.partitions(topic)).filter(({ leader }) => leader >= 0)
+      return draw(led.map(({ partition, leader }) => ({ topic, partition, broker: leader })))
     })
     const seconds = ((performance.now() - startMs) / 1000).toFixed(1).padStart(6)
     log?.(`${seconds} s  ${name}: broker ${target.broker}, leader of ${topic}/${target.partition}`)

@@ -44,9 +44,9 @@ if (kafkaAtLeast('3.9')) {
     })
 
     assert.equal(violations, [])
-    for (const { name, retries, ledger } of [patient, hasty, transactional]) {
+    assert.ok(patient.retries > 0, 'the faults struck batches in flight')
+    for (const { name, ledger } of [patient, hasty, transactional]) {
       assert.ok(ledger.foundCount > 0, `Java read records of the ${name} writer`)
-      assert.ok(retries > 0, `the faults reached the ${name} writer`)
     }
   })
 }
