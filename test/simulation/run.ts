@@ -1,3 +1,4 @@
+import './spoil-freed-buffers.ts'
 import type { ProducerError } from '../../lib/errors.ts'
 import { audit } from './audit.ts'
 import type { Client } from './client.ts'

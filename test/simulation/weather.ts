@@ -116,7 +116,7 @@ export class Weather {
       this.#stage.trace?.(`the held ${what} is let go`)
       release()
     }, 1500)
-    this.#releases.set(this.#requests + this.dice.scaled(1, 20), releaseNow)
+    this.#releases.set(this.#requests + this.dice.int(1, 20), releaseNow)
   }
 
   stall(durationMs: number, freezes: boolean): void {
