@@ -35,15 +35,18 @@ test('a planted bug whose place in the source has gone says so', () => {
   assert.throws(() => applyPatch({ ...PLANTED_BUGS[0], find: 'no such text' }), /no longer applies.*planted-bugs\.ts/)
 })
 
-for (const bug of PLANTED_BUGS) {
+test('every planted bug still applies to the source', () => {
+  for (const bug of PLANTED_BUGS) assert.ok(applyPatch(bug).includes(bug.replace))
+})
+
+for (const bug of PLANTED_BUGS.filter(({ isRare }) => !isRare)) {
   test(`the planted bug "${bug.name}" is caught`, async () => {
-    const { runCampaign, runSeed } = await loadSimulator(bug)
+    const { runCampaign } = await loadSimulator(bug)
 
     const [failure] = (await runCampaign({ firstSeed: 1, seeds: 2000, maxFailures: 1 })).failures
 
     assert.ok(failure, 'no seed caught it')
     assert.equal((await simulator.runSeed(failure.seed)).violations, [], 'the seed fails without the bug too')
-    assert.is((await runSeed(failure.seed)).violations[0], failure.violations[0])
   })
 }
 

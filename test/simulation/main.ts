@@ -12,7 +12,7 @@ const USAGE = `Usage: npm run simulate -- [options]
   --planted          Plant each known bug in turn, and show the first seed that catches it
   --bug NAME         Run or replay with this one bug planted`
 /** A shorter campaign may miss a rare branch by chance. */
-const MIN_SEEDS_FOR_COVERAGE = 300
+const MIN_SEEDS_FOR_COVERAGE = 500
 const PROGRESS_EVERY_SEEDS = 10_000
 
 function refuse(message: string): never {

@@ -2,6 +2,8 @@ import type { Patch } from './bundle.ts'
 
 export interface PlantedBug extends Patch {
   readonly name: string
+  /** It takes over a hundred seeds to show, so only `npm run simulate -- --planted` hunts it. */
+  readonly isRare?: true
 }
 
 const FLOW = 'lib/delivery/partition-flow.ts'
@@ -49,18 +51,21 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   },
   {
     name: 'trust-a-broker-after-idleness',
+    isRare: true,
     file: FLOW,
     find: 'nowMs - this.#acknowledgedAtMs > FORGETTABLE_IDLE_MS',
     replace: 'false',
   },
   {
     name: 'skip-the-followers-after-a-restart',
+    isRare: true,
     file: SETTLEMENT,
     find: 'if (follower?.inDoubt && follower.ruling === null) return false',
     replace: '',
   },
   {
     name: 'drop-a-head-that-followers-need',
+    isRare: true,
     file: SETTLEMENT,
     find: 'if (batch !== head && !batch.abandoned) return true',
     replace: '',
@@ -97,6 +102,7 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   },
   {
     name: 'keep-the-epoch-after-a-lost-request',
+    isRare: true,
     file: TRANSACTIONS,
     find: 'this.#wantsNewEpoch ||= open.doubts.hasAbandoned',
     replace: ';',
