@@ -24,10 +24,14 @@ function isBytes(value: unknown): value is Uint8Array {
   return value instanceof Uint8Array || types.isUint8Array(value)
 }
 
-function wrongType(what: string, value: unknown): ProducerError {
+function wrongType(
+  what: string,
+  value: unknown,
+  how = 'or give the producer a serializer such as json',
+): ProducerError {
   const remedy = types.isPromise(value)
     ? 'Await it first; a serializer must be synchronous.'
-    : 'Nothing is coerced: convert it, or give the producer a serializer such as json.'
+    : `Nothing is coerced: convert it, ${how}.`
   return invalidRecord(`${what} must be a string, a Uint8Array or null, not ${kindOf(value)}. ${remedy}`)
 }
 
@@ -174,7 +178,7 @@ export class RecordStager {
     else if (isBytes(value)) {
       const at = this.#putLength(value.length)
       if (value.length > 0) this.#headers.set(value, at)
-    } else throw wrongType(`The value of header ${JSON.stringify(name.slice(0, 100))}`, value)
+    } else throw wrongType(`The value of header ${JSON.stringify(name.slice(0, 100))}`, value, 'as with String()')
     this.fields.headerCount++
   }
 

@@ -92,6 +92,7 @@ const ADVICE: Readonly<Record<string, string>> = {
   bootstrapBrokers: 'Did you mean brokers?',
   'bootstrap.servers': 'Did you mean brokers? optionsFromProperties() reads Java and librdkafka settings.',
   createPartitioner: 'Did you mean partitioner?',
+  linger: 'Did you mean lingerMs?',
   batchSize: 'Did you mean batchBytes?',
   allowAutoTopicCreation: 'Did you mean autoCreateTopics?',
   connectionTimeout: 'Did you mean connectTimeoutMs?',

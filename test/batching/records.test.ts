@@ -123,7 +123,7 @@ const MALFORMED: [what: string, fields: object, message: RegExp][] = [
   ['wider elements than bytes', { value: new Uint16Array(1) }, /not a Uint16Array/],
   ['a promise for a value', { value: Promise.resolve('secret') }, /Await it first/],
   ['a number for a key', { key: 100 }, /key must be a string, a Uint8Array or null, not a number/],
-  ['a number for a header', { headers: { ok: '1', tries: 3 } }, /header "tries" must be/],
+  ['a number for a header', { headers: { ok: '1', tries: 3 } }, /header "tries" must be.*String\(\)/],
   ['a number for a header name', { headers: [[1, 'secret']] }, /name must be a string/],
   ['headers as objects in an array', { headers: [{ key: 'a', value: 'secret' }] }, /must be a pair/],
   ['a string for headers', { headers: 'secret' }, /headers must be an object, a Map/],

@@ -146,6 +146,7 @@ const ADVICE: [options: object, message: string][] = [
   [{ createPartitioner: () => {} }, 'Did you mean partitioner?'],
   [{ partitioner: 'murmur2_random' }, 'Did you mean "murmur2"?'],
   [{ clientID: 'web' }, 'Did you mean clientId?'],
+  [{ linger: 5 }, 'Did you mean lingerMs?'],
   [{ 'linger.ms': 5 }, 'Did you mean lingerMs?'],
   [{ requestTimeout: 5 }, 'Did you mean requestTimeoutMs?'],
   [{ connectionTimeout: 5 }, 'Did you mean connectTimeoutMs?'],
