@@ -1,7 +1,7 @@
 import { existsSync, readdirSync } from 'node:fs'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { json, type ProducerRecord } from '../../lib/index.ts'
+import { type BatchReport, json, ProducerError, type ProducerRecord } from '../../lib/index.ts'
 import { inspectSpool } from '../../lib/spool/index.ts'
 import { appendAll, memoryLogger, numbers, recordsOf, refusal, until, withRig } from './rig.ts'
 
@@ -87,6 +87,7 @@ test('an outage longer than deliveryTimeoutMs loses nothing and reorders nothing
       )
     }
     assert.is(spool.stats().topics.events.fault, null)
+    assert.is(producer.stats().records.failed, 1, 'only the direct send ran out of time')
   }))
 
 test('a backlog of several windows and opens is delivered once, in order', () =>
@@ -182,6 +183,27 @@ test('a batch whose fate the producer cannot learn is sent again', () =>
     assert.match(logger.lines.join(), /keeps the records of topic events on disk/)
   }))
 
+test('what was stored behind a batch of unknown fate is sent again behind it, so that the order ends right', () =>
+  withRig(ONE_TOPIC, async (rig) => {
+    const producer = rig.producer({ batchBytes: 1000 })
+    const scope = producer.scope.bind(producer)
+    // The first scope hears of both batches at once, and of the first as failed.
+    producer.scope = (options) => {
+      producer.scope = scope
+      const heard: BatchReport[] = []
+      const error = new ProducerError('BROKER_REFUSED', 'The broker lost track.', { outcome: 'unknown' })
+      const onBatches = (reports: BatchReport[]) =>
+        heard.push(...reports) === 2 && options?.onBatches?.([{ ...heard[0], error }, heard[1]])
+      return scope({ ...options, onBatches })
+    }
+    const spool = await rig.open({ producer })
+    const values = ['a', 'b'].map((letter) => letter.repeat(800))
+    await appendAll(spool, recordsOf('events', values))
+    await spool.flush()
+
+    assert.equal(rig.cluster.values('events'), [...values, ...values])
+  }))
+
 test('a missing topic holds its records and says so, and holds up no other topic', () =>
   withRig({ ...ONE_TOPIC, autoCreateTopics: false }, async (rig) => {
     const spool = await rig.open({}, { unknownTopicTimeoutMs: 1 })
@@ -199,12 +221,14 @@ test('a missing topic holds its records and says so, and holds up no other topic
 test('a missing permission holds the records until it is granted', () =>
   withRig(ONE_TOPIC, async (rig) => {
     const grant = rig.cluster.deny('topic', 'events')
-    const spool = await rig.open()
+    const producer = rig.producer()
+    const spool = await rig.open({ producer })
     await appendAll(spool, recordsOf('events', numbers(3)))
     await until('the fault to show', () => spool.stats().topics.events.fault?.code === 'AUTHORIZATION_FAILED')
     grant()
     await spool.flush()
 
+    assert.is(producer.stats().records.failed, 0)
     assert.equal(rig.cluster.values('events'), numbers(3))
   }))
 

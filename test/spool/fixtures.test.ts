@@ -36,12 +36,10 @@ for (let format = 1; format <= FORMAT; format++) {
 
       const delivered = rig.cluster.topics.map((topic) => [
         topic,
-        rig.cluster
-          .records(topic)
-          .map((record) => ({
-            id: String(record.headers.at(-1)?.[1]),
-            ...plain({ ...record, headers: record.headers.slice(0, -1) }),
-          })),
+        rig.cluster.records(topic).map((record) => ({
+          id: String(record.headers.at(-1)?.[1]),
+          ...plain({ ...record, headers: record.headers.slice(0, -1) }),
+        })),
       ])
       const rejected = (await collect(spool.rejected())).map((record) => {
         const { id, topic, error, rejectedAt } = record

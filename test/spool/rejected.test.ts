@@ -85,6 +85,16 @@ test('many set-aside records share few files, and resending them in vain keeps e
     assert.is(spool.stats().bytes, (await inspectSpool(rig.dir)).bytes)
   }))
 
+test('one resend sends each record once, though the first are refused again before it reaches the last', () =>
+  withRig(STRICT, async (rig) => {
+    const spool = await rig.open({}, { maxRecordBytes: 1500 })
+    for (let count = 0; count < 11; count++) {
+      await spool.append({ topic: 'events', value: 'x'.repeat(600_000) })
+      await spool.flush()
+    }
+    assert.equal(await spool.resend(), { count: 11 })
+  }))
+
 test('a spool that is full of set-aside records can still resend them', () =>
   withRig(STRICT, async (rig) => {
     const spool = await rig.open({ maxBytes: 5000 })
