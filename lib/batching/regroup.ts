@@ -44,7 +44,6 @@ export function pieceOf(store: BatchStore, source: Batch, entries: readonly Entr
   if (source.askedPartitions !== null) piece.askedPartitions = entries.map((entry) => entry.askedPartition)
   piece.phase = 'sealed'
   piece.attempts = source.attempts
-  piece.abandoned = source.abandoned
   return piece
 }
 
