@@ -46,6 +46,7 @@ export async function closeProducer(
   const handlersDone = handlers.busy === 0 || (await awaitHandlers(hub))
   // Sockets let go of their buffers only in a later turn.
   await new Promise<void>((resolve) => host.defer(resolve))
+  for (const tell of hub.onClosed) tell()
   host.holdProcess(false)
   host.dispose()
   const untold = hub.untold.toError()

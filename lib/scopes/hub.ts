@@ -20,6 +20,8 @@ export class Hub {
   isWary = false
   /** Told of each pump's end, during `close`. */
   onPumped: (() => void) | null = null
+  /** Told when `close` has ended: each `sendAll` that still pulls, as its source may never yield again. */
+  readonly onClosed = new Set<() => void>()
   /** Those who wait for room, by topic; `null` stands for every topic. */
   readonly #drains = new Map<string | null, Set<() => void>>()
 

@@ -1,6 +1,7 @@
 import type { Batch, Fate } from '../batching/batch.ts'
 import { kindOf } from '../config/check.ts'
 import { messageOf, ProducerError, withDetails } from '../errors.ts'
+import { closedError } from './hub.ts'
 import type { AnyRecord, Intake, IntakeObserver } from './intake.ts'
 import { abortedError, checkSignal, onAbort } from './signals.ts'
 
@@ -102,6 +103,7 @@ class Transfer implements IntakeObserver {
   #sliceStartMs = 0
   #checkedAtMs = 0
   #stride = 1
+  readonly #closed = (): void => this.#fail(closedError({ outcome: 'not-written' }))
 
   constructor(
     parent: Intake,
@@ -119,6 +121,7 @@ class Transfer implements IntakeObserver {
         else resolve({ count: this.#window.count })
       }
     })
+    parent.hub.onClosed.add(this.#closed)
     if (signal?.aborted) this.#abort(signal)
     else
       this.#pull(records).then(
@@ -226,11 +229,16 @@ class Transfer implements IntakeObserver {
 
   #abort(signal: AbortSignal): void {
     const error = abortedError(signal, 'The records already taken are still being sent.', { outcome: 'unknown' })
-    this.#ending = true
     this.#reportedCount = -1
     this.#intake.end(error)
-    this.#onAdvance?.()
+    this.#stopPulling()
     this.#settle(error, true)
+  }
+
+  #stopPulling(): void {
+    this.#ending = true
+    this.#intake.hub.onClosed.delete(this.#closed)
+    this.#onAdvance?.()
   }
 
   #fail(error: unknown): void {
@@ -241,8 +249,7 @@ class Transfer implements IntakeObserver {
   /** What was taken is waited for, so that the resume point is final. */
   #end(): void {
     if (this.#ending) return
-    this.#ending = true
-    this.#onAdvance?.()
+    this.#stopPulling()
     const conclude = async (): Promise<void> => {
       while (this.#reporting !== null) await this.#reporting
       this.#settle(this.#failure?.error, this.#failure !== null)

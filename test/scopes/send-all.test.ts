@@ -249,4 +249,34 @@ test('a record that fails after a malformed one destroyed its stream is told by 
   assert.is((await failureOf(producer.close())).failedCount, 1)
 })
 
+test('close ends a sendAll whose source is silent, and gives the point to resume from', async () => {
+  const { producer, runUntil, advance } = setUp()
+  async function* quietQueue(): AsyncGenerator<ProducerRecord> {
+    yield order('only', { context: 7 })
+    await new Promise(() => {})
+  }
+  const sent = watch(producer.sendAll(quietQueue()))
+  await advance(1000)
+
+  await runUntil(producer.close())
+  await advance(0)
+
+  assert.equal([sent.state, sent.error?.code, sent.error?.count, sent.error?.context], ['rejected', 'CLOSED', 1, 7])
+})
+
+test('close does not fail a sendAll that waits only for its onProgress', async () => {
+  const { producer, runUntil, advance } = setUp()
+  let finishSaving = (): void => {}
+  const saving = new Promise<void>((resolve) => {
+    finishSaving = resolve
+  })
+  const sent = producer.sendAll([order('only')], { onProgress: () => saving })
+  await advance(1000)
+
+  await runUntil(producer.close())
+  finishSaving()
+
+  assert.equal(await runUntil(sent), { count: 1 })
+})
+
 test.run()
