@@ -1,5 +1,6 @@
 import { type Channel, channel } from 'node:diagnostics_channel'
 import type { EventEmitter } from 'node:events'
+import { types } from 'node:util'
 import { messageOf } from './errors.ts'
 import type { ProducerEvents } from './events.ts'
 import type { Host } from './host.ts'
@@ -62,27 +63,34 @@ export class Announcer implements Watcher {
     }
     if (++allowance.lines > MAX_LINES_PER_SECOND) return
     const line = `millrace: ${message}${skipped > 0 ? ` (${skipped} earlier lines were left out.)` : ''}`
-    this.later(() => {
-      try {
-        logger[level](line)
-      } catch (thrown) {
-        this.#warnOnce(`The logger threw: ${messageOf(thrown)}`)
-      }
-    })
+    this.later(() =>
+      attempt(
+        () => logger[level](line),
+        (thrown) => this.#warnOnce(`The logger threw: ${messageOf(thrown)}`),
+      ),
+    )
   }
 
-  guard(what: string, task: () => void): void {
-    try {
-      task()
-    } catch (thrown) {
+  guard(what: string, task: () => unknown): void {
+    attempt(task, (thrown) => {
       const message = `${what} threw: ${messageOf(thrown)}`
       if (this.#logger === null) this.#warnOnce(message)
       else this.log('error', message)
-    }
+    })
   }
 
   #warnOnce(message: string): void {
     if (!this.#warned) process.emitWarning(message, 'MillraceWarning')
     this.#warned = true
+  }
+}
+
+/** Runs user code. If it is `async`, its rejection would end the process, and every pending record with it. */
+function attempt(task: () => unknown, onThrown: (thrown: unknown) => void): void {
+  try {
+    const result = task()
+    if (types.isPromise(result)) result.catch(onThrown)
+  } catch (thrown) {
+    onThrown(thrown)
   }
 }

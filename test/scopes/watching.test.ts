@@ -216,19 +216,25 @@ test('a listener that throws is logged, and harms neither records nor the listen
   assert.equal([heard, logger.lines.error], [1, ['millrace: A listener for the batch event threw: broken listener']])
 })
 
-test('a logger that throws costs one process warning and no record', async () => {
-  const { emitWarning } = process
-  const warnings: unknown[] = []
-  const logger = { ...recordingLogger(), debug: () => assert.unreachable('disk full') }
-  const { producer, runUntil } = setUp({ logger })
-  process.emitWarning = (warning) => void warnings.push(warning)
+const BROKEN_LOGGING = {
+  throws: () => assert.unreachable('disk full'),
+  rejects: async () => assert.unreachable('disk full'),
+}
+for (const [how, debug] of Object.entries(BROKEN_LOGGING)) {
+  test(`a logger that ${how} costs one process warning and no record`, async () => {
+    const { emitWarning } = process
+    const warnings: unknown[] = []
+    const logger = { ...recordingLogger(), debug }
+    const { producer, runUntil } = setUp({ logger })
+    process.emitWarning = (warning) => void warnings.push(warning)
 
-  await runUntil(Promise.all(['orders', 'audit'].map((topic) => producer.send({ topic, value: '' })))).finally(() => {
-    process.emitWarning = emitWarning
+    await runUntil(Promise.all(['orders', 'audit'].map((topic) => producer.send({ topic, value: '' })))).finally(() => {
+      process.emitWarning = emitWarning
+    })
+
+    assert.equal(warnings, ['The logger threw: disk full'])
   })
-
-  assert.equal(warnings, ['The logger threw: disk full'])
-})
+}
 
 test('a healthy producer logs only at debug', async () => {
   const logger = recordingLogger()
@@ -285,6 +291,21 @@ test('ping gives the cluster, and rejects with the cause while a leader cannot b
 
   assert.equal([clusterId, brokers.map(({ host, port }) => `${host}:${port}`)], ['millrace-embedded', cluster.brokers])
   assert.match((await failureOf(producer.ping({ topics: ['audit'], timeoutMs: 2000 }))).message, 'ECONNREFUSED')
+})
+
+test('an async listener or hook that rejects is logged, and does not end the process', async () => {
+  const logger = recordingLogger()
+  const { producer, runUntil, advance } = setUp({ logger })
+  producer.on('batch', async () => assert.unreachable('broken listener'))
+  producer.intercept(() => ({ onSettled: async () => assert.unreachable('broken hook') }))
+
+  await runUntil(producer.send(order('')))
+  await advance(1)
+
+  assert.equal(logger.lines.error.sort(), [
+    'millrace: A listener for the batch event threw: broken listener',
+    'millrace: An onSettled hook threw: broken hook',
+  ])
 })
 
 test.run()
