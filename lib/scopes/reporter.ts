@@ -46,6 +46,11 @@ class Report implements BatchReport {
     }))
   }
 
+  /** The offset becomes a decimal string, as in a `Delivery`. */
+  toJSON(): Record<string, unknown> {
+    return { ...(this as object), baseOffset: this.baseOffset?.toString() ?? null }
+  }
+
   #placeOf(index: number): { partition?: number } {
     const partition = this.#askedPartitions?.[index] ?? this.partition
     return partition === NO_PARTITION ? {} : { partition }

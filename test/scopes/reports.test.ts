@@ -324,4 +324,16 @@ test('close rejects if the only handler to be told of a failed record threw', as
   assert.is(closed.state, 'rejected')
 })
 
+test('a report survives JSON.stringify, with its offset as a decimal string', async () => {
+  const lines: string[] = []
+  const { producer, cluster, runUntil } = setUp({ onBatches: ([report]) => void lines.push(JSON.stringify(report)) })
+  cluster.setStartOffset('orders', 0, 2n ** 60n)
+
+  producer.write(order('paid', { context: 'row 1' }))
+  await runUntil(producer.close())
+
+  const { topic, count, baseOffset, contexts } = JSON.parse(lines[0])
+  assert.equal([topic, count, baseOffset, contexts], ['orders', 1, '1152921504606846976', ['row 1']])
+})
+
 test.run()
