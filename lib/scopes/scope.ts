@@ -55,6 +55,8 @@ export interface Scope<Key = Bytes, Value = Bytes> {
   flush(options?: AbortOptions): Promise<void>
 }
 
+const FLUSH_ADVICE = { timeoutMs: 'To limit the wait, give { signal: AbortSignal.timeout(ms) }.' }
+
 /** The public face of an intake. */
 export class IntakeScope<Key, Value> implements Scope<Key, Value> {
   readonly #intake: Intake
@@ -88,6 +90,11 @@ export class IntakeScope<Key, Value> implements Scope<Key, Value> {
   }
 
   flush(options?: AbortOptions): Promise<void> {
+    try {
+      if (typeof options === 'object' && options !== null) new OptionReader(options, '', ['signal'], FLUSH_ADVICE)
+    } catch (error) {
+      return Promise.reject(error)
+    }
     return this.#intake.flush(options?.signal)
   }
 }

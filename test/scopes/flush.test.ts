@@ -328,4 +328,13 @@ test('a misspelt scope option is refused with the nearest name', () => {
   assert.match(error.message, 'onBatches')
 })
 
+test('flush refuses a time limit that it would not keep, and says how to set one', async () => {
+  const { producer, failureOf } = setUp()
+
+  const { code, message } = await failureOf(producer.flush({ timeoutMs: 5000 } as never))
+
+  assert.is(code, 'INVALID_CONFIG')
+  assert.match(message, 'AbortSignal.timeout')
+})
+
 test.run()
