@@ -8,7 +8,7 @@ import { type Batch, bufferBytesFor, type Owner, sameTerms, sizeAlone, type Wait
 import { BatchStore, bookkeepingBytes } from './batch-store.ts'
 import { BATCH_OVERHEAD_BYTES } from './budget.ts'
 import { sizeClassFor } from './buffer-pool.ts'
-import { builtInPartition, customPartition, drawStickyPartition } from './partitioners.ts'
+import { builtInPartition, customPartition, drawStickyPartition, sticksWithoutKey } from './partitioners.ts'
 import {
   checkPartition,
   checkTimestamp,
@@ -26,6 +26,8 @@ const RECORDS_PER_CLOCK_READING = 64
 const REQUEST_OVERHEAD_BYTES = 300
 
 export interface AccumulatorListener {
+  /** The partitions of a topic that the cluster has described already, as after a `ping`. Otherwise none. */
+  knownPartitions(topic: string): readonly PartitionInfo[]
   /** The queue has a new batch. */
   opened(queue: PartitionQueue): void
   /** The batch takes no more records. */
@@ -122,6 +124,10 @@ export class Accumulator {
     // A user's partitioner may send records from here. They join the end of this queue.
     for (let source = unrouted.batches[0]; source !== undefined; source = unrouted.batches[0]) {
       if (source.phase === 'open') this.seal(source)
+      else if (goesAnywhere(source)) {
+        this.#moveWhole(source)
+        continue
+      }
       for (const entry of entriesOf(source)) this.#reroute(source, entry)
       replace(this.store, source, [])
     }
@@ -153,6 +159,8 @@ export class Accumulator {
     const settings = this.#runtime.settings.topics.get(name) ?? this.#runtime.settings.topicDefaults
     const topic = new Topic(name, settings, this.batchLimitFor(settings))
     this.topics.set(name, topic)
+    const partitions = this.#listener.knownPartitions(name)
+    if (partitions.length > 0) this.route(topic, partitions)
     this.#runtime.scheduler.requestPump()
     return topic
   }
@@ -192,8 +200,9 @@ export class Accumulator {
   #hold(unrouted: PartitionQueue, partition: number, owner: Owner, context: unknown, waiter: Waiter | null): void {
     if (!this.#appendQuickly(unrouted, owner, context, waiter))
       this.#appendWithCare(unrouted, false, owner, context, waiter)
-    if (partition === NO_PARTITION) return
     const batch = unrouted.batches[unrouted.batches.length - 1]
+    if (this.#stager.fields.key !== null) batch.hasHeldKeys = true
+    if (partition === NO_PARTITION) return
     batch.askedPartitions ??= []
     while (batch.askedPartitions.length < batch.count - 1) batch.askedPartitions.push(NO_PARTITION)
     batch.askedPartitions.push(partition)
@@ -234,8 +243,7 @@ export class Accumulator {
       return this.#place(this.#restick(topic), false, fields, owner, acceptedAtMs, admitBytes)
     }
     const batch = this.store.start(queue, fields, owner, { serial: ++this.lastSerial, acceptedAtMs }, admitBytes)
-    if (batch.deadlineMs < (queue.batches.at(-1)?.deadlineMs ?? 0)) queue.hasMixedDeadlines = true
-    queue.batches.push(batch)
+    queue.push(batch)
     queue.open = batch
     topic.lastUsedAtMs = acceptedAtMs
     this.#listener.opened(queue)
@@ -252,6 +260,13 @@ export class Accumulator {
     topic.sticky = topic.queueFor(drawStickyPartition(topic, this.#runtime.host))
     topic.stickyBytes = 0
     return topic.sticky
+  }
+
+  #moveWhole(batch: Batch): void {
+    const queue = this.#restick(batch.queue.topic)
+    if (queue.open !== null) this.#fill(queue.open)
+    this.store.move(batch, queue)
+    this.#fill(batch)
   }
 
   #reroute(source: Batch, entry: Entry): void {
@@ -279,4 +294,9 @@ export class Accumulator {
       return error as ProducerError
     }
   }
+}
+
+/** Whether a batch that waited for its topic's partitions can go to any of them as it is, with no record decoded. */
+function goesAnywhere({ queue, hasHeldKeys, askedPartitions, waiters }: Batch): boolean {
+  return !hasHeldKeys && askedPartitions === null && waiters === null && sticksWithoutKey(queue.topic)
 }

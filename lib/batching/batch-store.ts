@@ -17,6 +17,10 @@ export function bookkeepingBytes(startsRun: boolean, context: unknown, waiter: W
   )
 }
 
+function chargeOf(batch: Batch): number {
+  return batch.bytes.length + BATCH_OVERHEAD_BYTES + batch.overheadBytes
+}
+
 /**
  * Gives batches their memory and takes it back, keeping the budget and each topic's pending bytes true.
  *
@@ -77,6 +81,15 @@ export class BatchStore {
     this.budget.charge(batch.queue, bytes)
   }
 
+  /** Moves the oldest batch of its queue, and what it is charged, to the end of another queue of the topic. */
+  move(batch: Batch, queue: PartitionQueue): void {
+    invariant(batch.queue.batches.shift() === batch, 'only the oldest batch moves')
+    batch.queue.heldBytes -= chargeOf(batch)
+    queue.heldBytes += chargeOf(batch)
+    batch.queue = queue
+    queue.push(batch)
+  }
+
   /** Takes the batch out of its queue for good, with `successors` in its place. */
   remove(batch: Batch, successors: readonly Batch[] | null = null): void {
     const { queue } = batch
@@ -95,7 +108,7 @@ export class BatchStore {
   /** Ends one hold. A socket may still be reading a settled batch, so the buffer is reused only after the last. */
   release(batch: Batch): void {
     if (--batch.holds > 0) return
-    this.budget.refund(batch.queue, batch.bytes.length + BATCH_OVERHEAD_BYTES + batch.overheadBytes)
+    this.budget.refund(batch.queue, chargeOf(batch))
     this.pool.give(batch.bytes, false)
   }
 

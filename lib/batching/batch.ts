@@ -67,7 +67,8 @@ export type Ruling =
 
 /** Records for one partition, encoded in place behind room for the header. Its size is always exact. */
 export class Batch {
-  readonly queue: PartitionQueue
+  /** Changes only while the batch waits for its topic's partitions. */
+  queue: PartitionQueue
   /** Rises with each batch opened. */
   readonly serial: number
   readonly terms: Terms
@@ -94,6 +95,8 @@ export class Batch {
   waiters: Waiter[] | null = null
   /** For a topic whose partitions are not known yet: the partition that each record asked for, or -1. */
   askedPartitions: number[] | null = null
+  /** For such a topic: whether any record has a key. */
+  hasHeldKeys = false
   /** What the budget is charged for this batch beside its buffer. */
   overheadBytes = 0
   /** The queue, and each socket write or compression job that reads the buffer. At zero the buffer is reused. */

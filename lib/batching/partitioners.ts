@@ -53,6 +53,10 @@ export function builtInPartition(topic: Topic, { key, keyBytes }: RecordFields, 
   return keyBytes === 0 ? NO_PARTITION : crc32Ieee(key, 0, keyBytes) % count
 }
 
+export function sticksWithoutKey({ settings: { partitioner } }: Topic): boolean {
+  return partitioner === 'murmur2' || partitioner === 'crc32' || partitioner === 'fnv1a'
+}
+
 /** KIP-794: a partition's chance falls with the batches that wait for it, so slower brokers get less. */
 export function drawStickyPartition(topic: Topic, host: Host): number {
   const { available } = topic

@@ -42,6 +42,7 @@ export function pieceOf(store: BatchStore, source: Batch, entries: readonly Entr
     store.attribute(piece, entry.owner, entry.context, entry.waiter)
   }
   if (source.askedPartitions !== null) piece.askedPartitions = entries.map((entry) => entry.askedPartition)
+  piece.hasHeldKeys = source.hasHeldKeys
   piece.phase = 'sealed'
   piece.attempts = source.attempts
   return piece

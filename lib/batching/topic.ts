@@ -34,6 +34,11 @@ export class PartitionQueue {
     this.topic = topic
     this.partition = partition
   }
+
+  push(batch: Batch): void {
+    if (batch.deadlineMs < (this.batches.at(-1)?.deadlineMs ?? 0)) this.hasMixedDeadlines = true
+    this.batches.push(batch)
+  }
 }
 
 /** The records pending for one topic. */

@@ -8,6 +8,7 @@ import type { Endpoint } from '../cluster/endpoint.ts'
 import type { Metadata } from '../cluster/metadata.ts'
 import type { TopicView } from '../cluster/topic-view.ts'
 import { ProducerError } from '../errors.ts'
+import type { PartitionInfo } from '../records.ts'
 import type { Runtime } from '../runtime.ts'
 import { halfTimeMs, keepDeadlines } from './deadlines.ts'
 import { Idempotence } from './idempotence.ts'
@@ -193,6 +194,10 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
     if (flow === undefined || queue.batches.length === 0) return null
     if (flow.lane === null) return flow.view.fault ?? flow.lastFault ?? this.brokers.lastFault
     return flow.lane.endpoint.lastFault ?? flow.lastFault ?? this.identities?.lastFault ?? null
+  }
+
+  knownPartitions(topic: string): readonly PartitionInfo[] {
+    return this.metadata.views.get(topic)?.partitions ?? []
   }
 
   opened(queue: PartitionQueue): void {

@@ -216,4 +216,39 @@ for (const [when, start] of [
   })
 }
 
+test('a burst before the partitions are known is spread over them, with each key in its place', async () => {
+  const { producer, cluster, runUntil } = orders({ topics: { orders: 12 }, options: { batchBytes: 1000 } })
+  const values = numbered(600, 50)
+  const isKeyed = (index: number) => index % 100 === 50
+  for (const [index, value] of values.entries()) {
+    producer.write({ topic: 'orders', value, key: isKeyed(index) ? 'a' : null })
+  }
+  await runUntil(producer.flush())
+
+  const stored = cluster.records('orders')
+  const numbersIn = (records: typeof stored) => records.map(({ value }) => Number.parseInt(String(value), 10))
+  assert.equal(stored.map(({ value }) => String(value)).sort(), values.toSorted())
+  assert.equal(numbersIn(stored.filter(({ key, partition }) => key && partition === 4)), [51, 151, 251, 351, 451, 551])
+  for (let partition = 0; partition < 12; partition++) {
+    const numbers = numbersIn(stored.filter((record) => record.partition === partition))
+    assert.equal(
+      numbers,
+      numbers.toSorted((a, b) => a - b),
+    )
+  }
+  assert.ok(new Set(stored.map(({ partition }) => partition)).size >= 9)
+  assert.is(producer.stats().bufferedBytes, 0)
+})
+
+test('after a ping for its topic, the first record is placed at the call', async () => {
+  const counts: number[] = []
+  const partitioner: PartitionerFunction = (_record, partitions) => counts.push(partitions.length)
+  const { producer, runUntil } = orders({ topics: { orders: 3 }, options: { partitioner } })
+  await runUntil(producer.ping({ topics: ['orders'] }))
+
+  producer.write({ topic: 'orders', value: 'paid' })
+
+  assert.equal(counts, [3])
+})
+
 test.run()
