@@ -196,7 +196,7 @@ export class JsonScanner {
       ? found
       : `U+${found.codePointAt(0)?.toString(16).toUpperCase().padStart(4, '0')}`
     return new InputError(
-      `It is not JSON: column ${column} has ${shown} where ${expected} should be. Correct it, or use --format lines.`,
+      `It is not JSON: column ${column} has ${shown} where ${expected} should be. Correct it, or give its --format: lines, csv or tsv.`,
     )
   }
 }
