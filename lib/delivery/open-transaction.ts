@@ -2,9 +2,16 @@ import { ADD_OFFSETS_TO_TXN } from '../../protocol/api/add-offsets-to-txn.ts'
 import { ADD_PARTITIONS_TO_TXN } from '../../protocol/api/add-partitions-to-txn.ts'
 import type { PartitionErrorsResponse, ProducerIdentity } from '../../protocol/api/api.ts'
 import { TXN_OFFSET_COMMIT, type TxnOffsetCommitRequest } from '../../protocol/api/txn-offset-commit.ts'
-import { isRetriable, NONE, OPERATION_NOT_ATTEMPTED, UNKNOWN_SERVER_ERROR } from '../../protocol/error-codes.ts'
+import {
+  isRetriable,
+  NONE,
+  OPERATION_NOT_ATTEMPTED,
+  UNKNOWN_SERVER_ERROR,
+  UNKNOWN_TOPIC_OR_PARTITION,
+} from '../../protocol/error-codes.ts'
 import type { PartitionQueue } from '../batching/topic.ts'
 import { ProducerError } from '../errors.ts'
+import type { Runtime } from '../runtime.ts'
 import type { Coordinators } from './coordinators.ts'
 import { TransactionDoubts } from './transaction-doubts.ts'
 
@@ -30,6 +37,7 @@ export class OpenTransaction {
   /** An EndTxn went out without a clear answer. */
   endInDoubt = false
   readonly doubts = new TransactionDoubts()
+  readonly #runtime: Runtime
   readonly #transactionalId: string
   readonly #identity: ProducerIdentity
   readonly #implicitAdds: boolean
@@ -39,14 +47,19 @@ export class OpenTransaction {
   readonly #groups = new Set<string>()
   /** The offset commits of which a copy may still turn up. */
   readonly #strayOffsets = new Set<OffsetsRequest>()
+  /** Since when every answer has said that some partition does not exist. */
+  #unknownSinceMs: number | null = null
+  #unknownForGood: ProducerError | null = null
 
   /** Under protocol v2 (`implicitAdds`), a write adds its own partition or group. */
   constructor(
+    runtime: Runtime,
     transactionalId: string,
     identity: ProducerIdentity,
     implicitAdds: boolean,
     listener: OpenTransactionListener,
   ) {
+    this.#runtime = runtime
     this.#transactionalId = transactionalId
     this.#identity = identity
     this.#implicitAdds = implicitAdds
@@ -63,7 +76,8 @@ export class OpenTransaction {
 
   /** Tells the coordinators the next thing that they need to know, if there is any. */
   advance(coordinators: Coordinators): void {
-    if (this.#toAdd.size > 0) this.#addPartitions(coordinators)
+    if (this.#unknownForGood !== null) this.#listener.refused(this.#unknownForGood)
+    else if (this.#toAdd.size > 0) this.#addPartitions(coordinators)
     else if (this.offsets.length === 0) return
     else if (this.#implicitAdds || this.#groups.has(this.offsets[0].request.groupId)) this.#commitOffsets(coordinators)
     else this.#addGroup(coordinators)
@@ -72,6 +86,24 @@ export class OpenTransaction {
   readonly #inDoubt = (abandoned: boolean): void => {
     this.announced = true
     if (abandoned) this.doubts.abandoned('add')
+  }
+
+  /** A missing topic is retried, as it may be new, but only for as long as a record would wait for it. */
+  readonly #judge = (response: PartitionErrorsResponse): number => {
+    const { scheduler, settings } = this.#runtime
+    const [unknown] = response.topics.flatMap(({ name: topic, partitions }) =>
+      partitions
+        .filter(({ errorCode }) => errorCode === UNKNOWN_TOPIC_OR_PARTITION)
+        .map(({ partition }) => ({ topic, partition })),
+    )
+    this.#unknownSinceMs = unknown === undefined ? null : (this.#unknownSinceMs ?? scheduler.nowMs)
+    if (this.#unknownSinceMs !== null && scheduler.nowMs - this.#unknownSinceMs >= settings.unknownTopicTimeoutMs) {
+      const message =
+        `Topic ${unknown.topic}, or its partition ${unknown.partition}, has not existed for unknownTopicTimeoutMs ` +
+        `(${settings.unknownTopicTimeoutMs}). Check the name and number, or create it.`
+      this.#unknownForGood = new ProducerError('UNKNOWN_TOPIC', message, { retriable: true, ...unknown })
+    }
+    return worstErrorCode(response)
   }
 
   #addPartitions(coordinators: Coordinators): void {
@@ -85,7 +117,7 @@ export class OpenTransaction {
         api: ADD_PARTITIONS_TO_TXN,
         what: `to add ${topics.length === 1 ? `topic ${topics[0].name}` : `${topics.length} topics`} to the transaction`,
         request: { transactionalId: this.#transactionalId, identity: this.#identity, topics },
-        errorCodeOf: worstErrorCode,
+        errorCodeOf: this.#judge,
         succeeded: () => {
           this.announced = true
           for (const queue of queues) {
@@ -140,7 +172,7 @@ export class OpenTransaction {
         maxVersion: this.#implicitAdds ? undefined : 4,
         what: `the offsets of group ${groupId}`,
         request: { ...pending.request, transactionalId: this.#transactionalId, identity: this.#identity },
-        errorCodeOf: worstErrorCode,
+        errorCodeOf: this.#judge,
         succeeded: () => {
           if (this.offsets[0] === pending) this.offsets.shift()?.done(null)
         },

@@ -103,7 +103,7 @@ export class TransactionManager implements Identities {
   begin(): void {
     if (this.fatal !== null) throw this.fatal
     this.#step('begin')
-    this.#open = new OpenTransaction(this.#id, this.current as ProducerIdentity, this.#usesV2, {
+    this.#open = new OpenTransaction(this.#context.runtime, this.#id, this.current as ProducerIdentity, this.#usesV2, {
       admitted: () => this.#context.admitted(),
       // Under v2 a stale epoch may be only a timeout, which the abort will tell from a rival and recover from.
       refused: (error) => (isFencing(error) && !this.#usesV2 ? this.#die(error) : this.fail(error)),

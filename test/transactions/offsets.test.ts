@@ -1,6 +1,6 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { assertFields, fateOf } from '../delivery/helpers.ts'
+import { assertBetween, assertFields, fateOf } from '../delivery/helpers.ts'
 import { billing, consumed, order, PROTOCOLS, summary } from './support.ts'
 
 const MEMBER = { generationId: 7, memberId: 'consumer-1', groupInstanceId: 'pod-1' }
@@ -99,14 +99,35 @@ for (const [name, brokers] of PROTOCOLS) {
 
   test(`${name}: offsets that are never taken fail by the deadline, and the transaction aborts`, async () => {
     const { cluster, open, failure, visible, ends } = billing(brokers)
-    cluster.onNext('TxnOffsetCommit', { error: 'UNKNOWN_TOPIC_OR_PARTITION' }, { times: Infinity })
+    cluster.onNext('TxnOffsetCommit', { error: 'COORDINATOR_LOAD_IN_PROGRESS' }, { times: Infinity })
     const tx = await open('invoice')
 
     const error = await failure(tx.sendOffsets(consumed(1n)))
 
-    assert.match(error.message, /ran out.*UNKNOWN_TOPIC_OR_PARTITION/)
+    assert.match(error.message, /ran out.*COORDINATOR_LOAD_IN_PROGRESS/)
     assert.is(summary(await failure(tx.commit())), 'TRANSACTION_ABORTED aborted')
     assert.equal([visible(), ends()], [[], ['abort']])
+  })
+
+  test(`${name}: offsets of a topic that does not exist name it after unknownTopicTimeoutMs`, async () => {
+    const options = { topics: { orders: 1 }, options: { unknownTopicTimeoutMs: 2000 } }
+    const { producer, failure, clock, commit, visible } = billing(brokers, options)
+
+    const error = await failure(producer.transaction((tx) => tx.sendOffsets(consumed(1n))))
+
+    assertFields(error, { code: 'UNKNOWN_TOPIC', topic: 'carts', partition: 0, outcome: 'aborted' })
+    assertBetween(clock.nowMs(), 2000, 3100)
+    await commit('next')
+    assert.equal(visible(), ['next'])
+  })
+
+  test(`${name}: offsets of a topic that appears in time are taken`, async () => {
+    const { producer, cluster, clock, runUntil, offsets } = billing(brokers, { topics: { orders: 1 } })
+    clock.startTimer(3000, () => cluster.createTopic('carts'))
+
+    await runUntil(producer.transaction((tx) => tx.sendOffsets(consumed(1n))))
+
+    assert.equal(offsets(), [1n])
   })
 
   test(`${name}: a denied group is named with the remedy`, async () => {
