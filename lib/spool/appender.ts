@@ -2,7 +2,7 @@ import type { ProducerError } from '../index.ts'
 import { BLOCK_BYTES, returnBlocks, takeBlock } from './blocks.ts'
 import { nextTurn } from './borrowed.ts'
 import type { Context } from './context.ts'
-import { type Fields, writeEntry } from './entry.ts'
+import { EntryWriter, type Fields } from './entry.ts'
 import { diskFault } from './faults.ts'
 import { writeAt } from './files.ts'
 import { type EntryFile, encodeHeader, newEntryFile } from './layout.ts'
@@ -17,7 +17,6 @@ const MAX_BLOCK_BYTES = 2 ** 20
  * which is what waits for the disk, never blocks.
  */
 const MAX_BLOCKING_BYTES = 256 * 1024
-const NO_BLOCK = Buffer.alloc(0)
 
 /** Entries for one segment that share a write and a sync. */
 export class Group {
@@ -29,8 +28,7 @@ export class Group {
   outcome: Deferred | null = null
   readonly #filled: Buffer[] = []
   readonly #borrowed: Buffer[] = []
-  #block: Buffer = NO_BLOCK
-  #used = 0
+  #writer: EntryWriter | null = null
 
   constructor(segment: EntryFile, header: Buffer | null) {
     this.segment = segment
@@ -46,18 +44,19 @@ export class Group {
   }
 
   get pieces(): Buffer[] {
-    return [...this.#filled, this.#block.subarray(0, this.#used)]
+    return [...this.#filled, ...this.#partial]
+  }
+
+  get #partial(): Buffer[] {
+    return this.#writer === null ? [] : [this.#writer.bytes.subarray(0, this.#writer.end)]
   }
 
   add(index: number, fields: Fields, maxBytes: number): void {
-    if (this.#used + maxBytes > this.#block.length) {
-      if (this.#used > 0) this.#filled.push(this.#block.subarray(0, this.#used))
-      this.#block = this.#newBlock(maxBytes)
-      this.#used = 0
+    if (this.#writer === null || this.#writer.end + maxBytes > this.#writer.bytes.length) {
+      this.#filled.push(...this.#partial)
+      this.#writer = new EntryWriter(this.#newBlock(maxBytes))
     }
-    const end = writeEntry(this.#block, this.#used, this.segment.marker, index, fields)
-    this.bytes += end - this.#used
-    this.#used = end
+    this.bytes += this.#writer.write(this.segment.marker, index, fields)
     this.count++
   }
 

@@ -1,9 +1,9 @@
 // Buffers for entries on their way to disk. Reused ones cause no page faults, and the checksum reads these in place.
 import { createArena } from './borrowed.ts'
 
-export const BLOCK_BYTES = 64 * 1024
+export const BLOCK_BYTES = 256 * 1024
 /** Shared by all spools in the process. A block takes memory only once it has been used. */
-const BLOCK_COUNT = 192
+const BLOCK_COUNT = 64
 
 let free: Buffer[] | undefined
 

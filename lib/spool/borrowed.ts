@@ -1,6 +1,6 @@
 // The spool drives the producer through the public API alone. These are stateless helpers, shared so that `append`
 // refuses what `send` refuses, in the same words, and so that neither waits on a test's fake timers.
-export { crc32c, createArena } from '../../protocol/kernels/index.ts'
+export { crc32c, createArena, kernelFor } from '../../protocol/kernels/index.ts'
 export { checkPartition, checkTimestamp, headerEntries, invalidRecord, toBuffer } from '../batching/record-stager.ts'
 export { kindOf, OptionReader } from '../config/check.ts'
 export { faultInTopicName } from '../config/settings.ts'

@@ -7,6 +7,7 @@ import {
   crc32c,
   headerEntries,
   invalidRecord,
+  kernelFor,
   kindOf,
   serialize,
   toBuffer,
@@ -26,6 +27,7 @@ const MAX_ENTRY_BYTES = 512 * 2 ** 20
 const UNMEASURED_CHARS = 8192
 /** Up to this length a loop over the characters beats a call into the runtime. */
 const LOOP_CHARS = 32
+const RECORDS_PER_CLOCK_READING = 64
 
 /** A record that has passed every check. */
 export interface Fields<Field extends Bytes = Bytes> {
@@ -43,6 +45,20 @@ export interface StoredFields extends Fields<Buffer | null> {
 
 const NO_HEADERS: Fields['headers'] = []
 
+let clockMs = 0
+let clockUsesLeft = 0
+
+/** Reading the clock is a tenth of an append's cost, so records share a reading, until their caller next awaits. */
+function wallClockMs(): number {
+  if (clockUsesLeft-- > 0) return clockMs
+  clockUsesLeft = RECORDS_PER_CLOCK_READING - 1
+  clockMs = Date.now()
+  Promise.resolve().then(() => {
+    clockUsesLeft = 0
+  })
+  return clockMs
+}
+
 /** Runs all of the user's code, getters and serializers, so that none runs while an entry is half written. */
 export function toFields(
   record: ProducerRecord<unknown, unknown>,
@@ -55,7 +71,7 @@ export function toFields(
     key: toField('key', serialize('key', serializers.key, key, topic)),
     value: toField('value', serialize('value', serializers.value, value, topic)),
     headers: headers === undefined || headers === null ? NO_HEADERS : toHeaders(headers),
-    timestamp: timestamp === undefined || timestamp === null ? Date.now() : checkTimestamp(timestamp),
+    timestamp: timestamp === undefined || timestamp === null ? wallClockMs() : checkTimestamp(timestamp),
   }
 }
 
@@ -93,30 +109,50 @@ function fieldBytes(field: Bytes, exact: boolean): number {
   return exact || field.length > UNMEASURED_CHARS ? Buffer.byteLength(field) : 3 * field.length
 }
 
-/** `out` must have room. Returns where the entry ends. */
-export function writeEntry(out: Buffer, start: number, marker: number, index: number, fields: Fields): number {
-  let end = writeField(out, writeField(out, start + KEY_AT, fields.key), fields.value)
-  for (const header of fields.headers) end = writeField(out, writeField(out, end, header[0]), header[1])
-  writeInt32(out, start, marker)
-  writeInt32(out, start + SIZE_AT, end - start)
-  writeInt32(out, start + INDEX_AT, index)
-  writeInt32(out, start + TIMESTAMP_AT, Math.floor(fields.timestamp / 2 ** 32))
-  writeInt32(out, start + TIMESTAMP_AT + 4, fields.timestamp | 0)
-  writeInt32(out, start + PARTITION_AT, fields.partition ?? -1)
-  writeInt32(out, start + CHECKSUM_AT, crc32c(out, start + SIZE_AT, end))
-  return end
-}
+/** Writes entries into one buffer, one after another. What depends on the buffer alone is looked up once. */
+export class EntryWriter {
+  readonly bytes: Buffer
+  /** Where the next entry begins. */
+  end: number
+  readonly #view: DataView
+  readonly #kernel: ReturnType<typeof kernelFor>
 
-function writeField(out: Buffer, at: number, field: Bytes): number {
-  if (field === null) {
-    writeInt32(out, at, -1)
-    return at + 4
+  constructor(bytes: Buffer, start = 0) {
+    this.bytes = bytes
+    this.end = start
+    this.#view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
+    this.#kernel = kernelFor(bytes)
   }
-  let { length } = field
-  if (typeof field !== 'string') out.set(field, at + 4)
-  else if (length > LOOP_CHARS || !writeAscii(out, at + 4, field)) length = out.write(field, at + 4)
-  writeInt32(out, at, length)
-  return at + 4 + length
+
+  /** The buffer must have room. Returns the entry's size. */
+  write(marker: number, index: number, fields: Fields): number {
+    const view = this.#view
+    const start = this.end
+    let end = this.#writeField(this.#writeField(start + KEY_AT, fields.key), fields.value)
+    for (const header of fields.headers) end = this.#writeField(this.#writeField(end, header[0]), header[1])
+    view.setInt32(start, marker)
+    view.setUint32(start + SIZE_AT, end - start)
+    view.setUint32(start + INDEX_AT, index)
+    view.setUint32(start + TIMESTAMP_AT, fields.timestamp / 2 ** 32)
+    view.setUint32(start + TIMESTAMP_AT + 4, fields.timestamp)
+    view.setInt32(start + PARTITION_AT, fields.partition ?? -1)
+    view.setUint32(start + CHECKSUM_AT, this.#kernel.crc32c(this.bytes, start + SIZE_AT, end))
+    this.end = end
+    return end - start
+  }
+
+  #writeField(at: number, field: Bytes): number {
+    if (field === null) {
+      this.#view.setInt32(at, -1)
+      return at + 4
+    }
+    const { bytes } = this
+    let { length } = field
+    if (typeof field !== 'string') bytes.set(field, at + 4)
+    else if (length > LOOP_CHARS || !writeAscii(bytes, at + 4, field)) length = bytes.write(field, at + 4)
+    this.#view.setInt32(at, length)
+    return at + 4 + length
+  }
 }
 
 /** Returns false if the text is not ASCII, having written part of it. */
@@ -127,14 +163,6 @@ function writeAscii(out: Buffer, at: number, text: string): boolean {
     out[at + index] = code
   }
   return true
-}
-
-/** Buffer's own method checks its arguments, at several times the cost. */
-function writeInt32(out: Buffer, at: number, value: number): void {
-  out[at] = value >> 24
-  out[at + 1] = value >> 16
-  out[at + 2] = value >> 8
-  out[at + 3] = value
 }
 
 /** The size that an entry here claims, or 0 if none begins here. It may reach past `bytes`. */

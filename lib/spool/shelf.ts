@@ -2,7 +2,7 @@
 import { type ErrorCode, ProducerError } from '../index.ts'
 import type { Context } from './context.ts'
 import type { DamageKeeper, Loss } from './damage.ts'
-import { entryBytes, type Fields, readEntry, writeEntry } from './entry.ts'
+import { EntryWriter, entryBytes, type Fields, readEntry } from './entry.ts'
 import { diskFault, ifMissing } from './faults.ts'
 import { withFile } from './files.ts'
 import { encodeHeader, newEntryFile } from './layout.ts'
@@ -164,8 +164,8 @@ function encodeFile(topic: string, marker: number, records: readonly RejectedRec
     return { ...fields, headers: [[NOTE_HEADER, JSON.stringify(note)], ...fields.headers] }
   })
   const content = Buffer.alloc(entries.reduce((sum, fields) => sum + entryBytes(fields, true), header.length))
-  let at = header.copy(content)
-  for (const [index, fields] of entries.entries()) at = writeEntry(content, at, marker, index, fields)
+  const writer = new EntryWriter(content, header.copy(content))
+  for (const [index, fields] of entries.entries()) writer.write(marker, index, fields)
   return content
 }
 

@@ -71,6 +71,9 @@ export class Spool<Key = Bytes, Value = Bytes> {
   #closing: Promise<void> | null = null
 
   private constructor(context: Context, unlock: Unlock) {
+    if (!(context instanceof Context)) {
+      throw new ProducerError('INVALID_STATE', 'A spool is not made with new. Use await Spool.open(options).')
+    }
     this.#context = context
     this.#serializers = context.settings.producer.serializers
     this.#unlock = unlock
@@ -122,9 +125,9 @@ export class Spool<Key = Bytes, Value = Bytes> {
   write(record: ProducerRecord<Key, Value>): boolean {
     if (this.#lostWrites !== null) throw this.#lostWrites
     const context = this.#context
-    const stretch = Math.floor(context.queuedBytes / TURN_BYTES)
+    const stretch = (context.queuedBytes / TURN_BYTES) | 0
     this.#accept(record).unwatched++
-    return stretch === Math.floor(context.queuedBytes / TURN_BYTES) && !this.#isCongested()
+    return stretch === ((context.queuedBytes / TURN_BYTES) | 0) && !this.#isCongested()
   }
 
   /**

@@ -2,7 +2,7 @@ import { existsSync, readdirSync } from 'node:fs'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { type BatchReport, json, ProducerError, type ProducerRecord } from '../../lib/index.ts'
-import { inspectSpool } from '../../lib/spool/index.ts'
+import { inspectSpool, Spool } from '../../lib/spool/index.ts'
 import { appendAll, memoryLogger, numbers, recordsOf, refusal, until, withRig } from './rig.ts'
 
 const ONE_TOPIC = { topics: { events: 1 } }
@@ -39,6 +39,17 @@ test('serializers run once, at the append, and the timestamp is that of the appe
     assert.equal(rig.cluster.values('events'), ['{"total":1}'])
     const [{ timestamp }] = rig.cluster.records('events')
     assert.ok(timestamp >= beforeMs && timestamp <= afterMs)
+  }))
+
+test('a later append has a later timestamp', () =>
+  withRig(ONE_TOPIC, async (rig) => {
+    const spool = await rig.open()
+    await spool.append({ topic: 'events', value: 'a' })
+    const betweenMs = Date.now()
+    await until('the clock to move', () => Date.now() > betweenMs)
+    await spool.append({ topic: 'events', value: 'b' })
+    await spool.flush()
+    assert.ok(rig.cluster.records('events')[1].timestamp > betweenMs)
   }))
 
 test('concurrent appends share one sync', () =>
@@ -372,6 +383,7 @@ test('a bad option is refused by name before anything is made', () =>
     await refusal(rig.open({ producer: {} as never }), 'INVALID_CONFIG', /producer must be a Producer/)
     await refusal(rig.open({ logger: {} as never }), 'INVALID_CONFIG', /logger must be/)
     await refusal(inspectSpool(rig.dir), 'SPOOL_FAILED', /no spool in/)
+    assert.throws(() => Reflect.construct(Spool, [{ dir: rig.dir }]), /Use await Spool.open/)
     assert.not.ok(existsSync(rig.dir))
   }))
 

@@ -5,7 +5,7 @@ import fc from 'fast-check'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { CURSOR_BYTES, Cursor, WINDOW_RECORDS } from '../../lib/spool/cursor.ts'
-import { entryBytes, type Fields, readEntry, writeEntry } from '../../lib/spool/entry.ts'
+import { EntryWriter, entryBytes, type Fields, readEntry } from '../../lib/spool/entry.ts'
 import { inspectSpool } from '../../lib/spool/index.ts'
 import { encodeHeader, folderNameOf, newEntryFile } from '../../lib/spool/layout.ts'
 import { countOf, endOf, findRun } from '../../lib/spool/scan.ts'
@@ -35,9 +35,9 @@ function segmentOf(records: Fields[]) {
   const file = newEntryFile('folder', 'log', 0)
   const header = encodeHeader('events')
   const content = Buffer.alloc(records.reduce((sum, each) => sum + entryBytes(each, true), header.length))
-  const offsets = [header.copy(content)]
-  for (const [index, each] of records.entries())
-    offsets.push(writeEntry(content, offsets[index], file.marker, index, each))
+  const writer = new EntryWriter(content, header.copy(content))
+  const offsets = [writer.end]
+  for (const [index, each] of records.entries()) offsets.push(offsets[index] + writer.write(file.marker, index, each))
   return { file, content, offsets }
 }
 
