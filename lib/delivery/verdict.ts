@@ -138,7 +138,9 @@ function explain(reply: ProducePartitionResponse, batch: Batch, broker: string):
         : `Some services refuse compression in this way, and this batch used ${batch.codec}. Set compression: 'none'.`
   } else if (errorCode === Kafka.UNSUPPORTED_COMPRESSION_TYPE || errorCode === Kafka.UNSUPPORTED_VERSION)
     code = 'UNSUPPORTED'
-  const what = `${batch.count === 1 ? 'a record' : `${batch.count} records`} for partition ${partition} of topic ${topic.name}`
+  // The records that the broker does not name are sent again without those that it does.
+  const count = reply.recordErrors.length || batch.count
+  const what = `${count === 1 ? 'a record' : `${count} records`} for partition ${partition} of topic ${topic.name}`
   const said = reply.recordErrors[0]?.message ?? reply.errorMessage
   return refusal(broker, what, errorCode, said, remedy, { code, topic: topic.name, partition })
 }

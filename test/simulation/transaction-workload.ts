@@ -151,11 +151,14 @@ export class TransactionWorkload implements Workload {
 }
 
 /** The failures that Kafka's own rules force on a transaction, even if every fault passes. */
-function isUnavoidable(plan: Plan, { code, message }: ProducerError): boolean {
+function isUnavoidable(plan: Plan, { code, kafkaCode, outcome, message }: ProducerError): boolean {
   const hasLateRequests = plan.faults.some((name) => DELAYS.includes(name))
   // A late InitProducerId or AddPartitionsToTxn fences the producer. Under v2 that costs only the open transaction.
   if (code === 'FENCED' || (plan.cluster.profile === '4.3' && message.includes('had already aborted')))
     return hasLateRequests
+  // Under v1 a late InitProducerId can also wipe the record of a commit whose reply was lost.
+  if (outcome === 'unknown' && kafkaCode === 'INVALID_TXN_STATE')
+    return hasLateRequests && plan.cluster.profile !== '4.3'
   // An old broker cannot be made safe after a lost request.
   if (code === 'UNSUPPORTED' || code === 'STOPPED') return !verifiesWrites(plan)
   // A leader that verifies writes refuses sequences above that of a late one, until an abort.
