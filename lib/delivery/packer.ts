@@ -17,7 +17,8 @@ export class Packer {
   readonly #accumulator: Accumulator
   /** Full batches that can be compressed elsewhere while they wait their turn. */
   readonly #ahead = new Set<Batch>()
-  #jobs = 0
+  /** The batches that are being compressed elsewhere. */
+  readonly #jobs = new Set<Batch>()
 
   constructor(runtime: Runtime, accumulator: Accumulator) {
     this.#runtime = runtime
@@ -39,16 +40,23 @@ export class Packer {
       scheduler.requestPump()
       return false
     }
-    if (this.#mayOffload(batch) && ((this.#jobs >= MAX_JOBS && !highPriority) || this.#offload(batch))) return false
+    if (this.#mayOffload(batch) && ((this.#jobs.size >= MAX_JOBS && !highPriority) || this.#offload(batch)))
+      return false
     return this.#finish(batch, compressInPlace(codec, level, batch.bytes, BATCH_HEADER_BYTES, batch.rawBytes))
   }
 
   workAhead(): void {
     for (const batch of this.#ahead) {
-      if (batch.phase === 'sealed' && this.#jobs >= MAX_JOBS) return
+      if (batch.phase === 'sealed' && this.#jobs.size >= MAX_JOBS) return
       this.#ahead.delete(batch)
       if (batch.phase === 'sealed') this.#offload(batch)
     }
+  }
+
+  /** A disposed host never answers, so its jobs' buffers are let go here. */
+  abandonJobs(): void {
+    for (const batch of this.#jobs) this.#accumulator.store.release(batch)
+    this.#jobs.clear()
   }
 
   #mayOffload({ rawBytes, queue }: Batch): boolean {
@@ -66,13 +74,13 @@ export class Packer {
       return false
     batch.phase = 'compressing'
     batch.holds++
-    this.#jobs++
+    this.#jobs.add(batch)
     return true
   }
 
   #take(batch: Batch, compressed: Uint8Array | null): void {
     const { codec, level } = batch.queue.topic.settings
-    this.#jobs--
+    this.#jobs.delete(batch)
     if (batch.phase === 'compressing') {
       if (compressed === null) {
         this.#finish(batch, compressInPlace(codec, level, batch.bytes, BATCH_HEADER_BYTES, batch.rawBytes))

@@ -49,6 +49,7 @@ export async function closeProducer(
   for (const tell of hub.onClosed) tell()
   host.holdProcess(false)
   host.dispose()
+  engine.dispatcher.packer.abandonJobs()
   const untold = hub.untold.toError()
   if (untold !== null) throw untold
   if (!handlersDone) {

@@ -97,6 +97,26 @@ test('a sound record that a later batch has overtaken is not blamed for its bad 
   assert.is((error.cause as ProducerError).kafkaCode, 'INVALID_RECORD')
 })
 
+test('the error of a bad record does not count its sound neighbours as refused', async () => {
+  const { producer, runUntil } = simulate({ topics: { orders: { compacted: true } } })
+
+  for (const key of ['a', 'b']) producer.write({ topic, key, value: 'sound' })
+  const error = await runUntil(failureOf(producer.send({ topic, value: 'keyless' })))
+
+  assert.match(error.message, 'refused a record for partition 0')
+})
+
+test('a producer that is closed while a batch is being compressed holds nothing', async () => {
+  const options = { compression: 'gzip', failureMode: 'drop' } as const
+  const { producer, runUntil } = simulate({ topics: { orders: 1 }, options, host: { offloadChance: 1 } })
+  await runUntil(producer.send({ topic, value: 'warm' }))
+
+  producer.write({ topic, value: 'x'.repeat(100_000) })
+  await runUntil(producer.close({ timeoutMs: 0 }))
+
+  assert.is(producer.stats().bufferedBytes, 0)
+})
+
 test('a scope that waits out refusals still fails a record for a partition that does not exist', async () => {
   const { producer, runUntil } = simulate({ topics: { orders: 1 } })
   const patient = producer.scope({ whenRefused: 'retry', deliveryTimeoutMs: Infinity })
