@@ -28,6 +28,8 @@ export interface Host {
    * untouched until `done`, which gets `null` if the work was lost.
    */
   offloadCompression(job: CompressionJob, done: (compressed: Uint8Array | null) => void): boolean
+  /** Sets, or with `null` withdraws, the warning to print if the process runs out of work before `dispose`. */
+  readonly warnAtExit?: (describe: (() => string) | null) => void
   /** Frees what the host holds. Links are destroyed by their owners. */
   dispose(): void
   /** Where a partition's sequences start under a new producer id. Only a test of the wrap at 2^31 sets it. */

@@ -8,6 +8,7 @@ import { createMechanism, type Mechanism } from '../sasl/index.ts'
 import { type Clock, createClock } from './clock.ts'
 import { createCompressionOffload } from './compression-offload.ts'
 import { Dialer } from './dialer.ts'
+import { warnAtExit } from './exit-warning.ts'
 
 /** The real host. The options that can hold secrets live here and in its closures, out of reach of any inspection. */
 export function createNodeHost(read: OptionReader, settings: Settings): Host {
@@ -32,6 +33,7 @@ export function createNodeHost(read: OptionReader, settings: Settings): Host {
     login: mechanism && toLogin(mechanism, clock),
     dial: (address, events) => dialer.dial(address, events),
     offloadCompression: (job, done) => compression.offload(job, done),
+    warnAtExit: (describe) => warnAtExit(clock, describe),
     resolveSeeds(done) {
       new Promise<unknown>((resolve, reject) => {
         if (typeof brokers !== 'function') return resolve(null)
@@ -47,6 +49,7 @@ export function createNodeHost(read: OptionReader, settings: Settings): Host {
     dispose() {
       clock.dispose()
       compression.dispose()
+      warnAtExit(clock, null)
     },
   }
 }

@@ -7,7 +7,7 @@ import { Untold } from './ledger.ts'
 /** What the scopes of one producer share. */
 export class Hub {
   readonly engine: Engine
-  readonly untold = new Untold()
+  readonly untold: Untold
   readonly handlers = new HandlerCalls()
   interceptors: readonly Interceptor[] = []
   /** Rises with every flush of any scope, so that one comparison tells a scope that its spans are still open. */
@@ -27,6 +27,7 @@ export class Hub {
 
   constructor(engine: Engine) {
     this.engine = engine
+    this.untold = new Untold(engine.host)
     this.reviewWariness()
   }
 

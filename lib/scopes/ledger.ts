@@ -1,4 +1,5 @@
 import { ProducerError } from '../errors.ts'
+import type { Host } from '../host.ts'
 import type { FailureMode } from '../options.ts'
 
 /** A `FLUSH_FAILED` lists this many errors. */
@@ -40,8 +41,15 @@ export class Untold {
   count = 0
   readonly #samples = new Set<Failures>()
   readonly handlerErrors = new Set<ProducerError>()
+  readonly #host: Host
+
+  constructor(host: Host) {
+    this.#host = host
+  }
 
   add(failures: Failures, count: number): void {
+    // A program that neither flushes nor closes has no other way to hear.
+    if (this.count === 0) this.#host.warnAtExit?.(() => (this.toError() as ProducerError).message)
     failures.untold += count
     this.count += count
     if (this.#samples.size < MAX_LISTED_ERRORS) this.#samples.add(failures)
@@ -51,6 +59,7 @@ export class Untold {
     const told = Math.min(count, failures.untold)
     failures.untold -= told
     this.count -= told
+    if (this.count === 0) this.#host.warnAtExit?.(null)
     if (failures.untold === 0) this.#samples.delete(failures)
   }
 

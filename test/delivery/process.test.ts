@@ -46,6 +46,19 @@ test('a program that awaits a send and never closes exits by itself', async () =
   assert.equal(await runAfterSend({ brokers }, 'console.log((await sent).offset)'), { stdout: '0n\n', stderr: '' })
 })
 
+test('a program that never hears of a failed record is warned as it exits, and one that does is not', async () => {
+  const { host, port } = await closedAddress()
+  const write = `
+    import { Producer } from ${JSON.stringify(new URL('../../lib/index.ts', import.meta.url))}
+    const producer = new Producer({ brokers: '${host}:${port}', deliveryTimeoutMs: 300 })
+    producer.write(${JSON.stringify(record)})`
+
+  const [deaf, told] = await Promise.all([run(write), run(`${write}\nawait producer.flush().catch(() => {})`)])
+
+  assert.match(deaf.stderr, /MillraceWarning: A record failed, and no send, flush or onBatches handler was told/)
+  assert.is(told.stderr, '')
+})
+
 test('a wrong address rejects the send, and neither kills nor holds a program that has no listeners', async () => {
   const { host, port } = await closedAddress()
 
