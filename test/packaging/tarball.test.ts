@@ -33,8 +33,8 @@ test('installing it brings no other package, and runs no script', () => {
   )
 })
 
-test('it holds the built files, the licence and the notices, and no source or test', () => {
-  const expected = ['LICENSE', 'NOTICE', 'README.md', 'THIRD-PARTY-NOTICES.md', 'dist', 'package.json']
+test('it holds the built files, the manual, the licence and the notices, and no source or test', () => {
+  const expected = ['LICENSE', 'NOTICE', 'README.md', 'THIRD-PARTY-NOTICES.md', 'dist', 'docs', 'package.json']
   assert.equal(readdirSync(installed).sort(), expected)
 })
 
