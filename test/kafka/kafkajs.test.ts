@@ -68,8 +68,7 @@ function byPartition(_name: string, value: unknown): unknown {
 function same(name: string, stored: number, program: (run: Run) => Promise<unknown>, options: TopicOptions = {}): void {
   test(name, async () => {
     const { brokers, createTopic } = await sharedKafka()
-    const outcomes = []
-    for (const library of [kafkajs, millrace]) {
+    const outcomeWith = async (library: Library) => {
       const [topic, other] = await Promise.all([createTopic(options), createTopic(options)])
       // kafkajs stores a call's messages twice if one of its partitions is not ready. A read waits for them all.
       await Promise.all([topic, other].map((name) => readWithJava(brokers, name)))
@@ -77,10 +76,13 @@ function same(name: string, stored: number, program: (run: Run) => Promise<unkno
       const returned = JSON.stringify((await program({ library, brokers, topic, other, open })) ?? null, byPartition)
       await cleanUp()
       const records = await settledRecords(brokers, topic, stored)
-      outcomes.push({ returned: JSON.parse(returned.replaceAll(topic, 'first').replaceAll(other, 'other')), records })
+      return { returned: JSON.parse(returned.replaceAll(topic, 'first').replaceAll(other, 'other')), records }
     }
-    assert.equal(outcomes[1], outcomes[0])
-    assert.is(outcomes[0].records.length, stored)
+    let expected = await outcomeWith(kafkajs)
+    // kafkajs is not idempotent, and on a busy machine now and then stores a message twice. Millrace gets no second try.
+    if (expected.records.length > stored) expected = await outcomeWith(kafkajs)
+    assert.is(expected.records.length, stored)
+    assert.equal(await outcomeWith(millrace), expected)
   })
 }
 
