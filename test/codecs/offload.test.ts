@@ -47,7 +47,9 @@ async function assertCompresses(codec: Codec, bytes: Buffer): Promise<void> {
   assert.ok(frame && bytes.equals(STRICT_READERS[codec](frame)))
 }
 
-test.before.each(() => {
+test.before.each(async () => {
+  // The TypeScript loader may just have started a worker of its own, which Node has yet to announce.
+  await new Promise(setImmediate)
   workers = []
   exits = []
   killWorkers = false
