@@ -63,12 +63,19 @@ export class TopicView {
     this.fault = null
     this.faultIsFinal = false
     this.missingSinceMs = null
+    const share = listSharer()
     const partitions = sorted.map(({ partition, leaderId, leaderEpoch, replicas, inSyncReplicas, offlineReplicas }) => {
       const epoch = trustsEpochs ? leaderEpoch : -1
       // A broker can answer from stale state.
       if (epoch >= 0 && epoch < (epochs[partition] ?? -1) && partition < previous.length) return previous[partition]
       epochs[partition] = epoch
-      return { partition, leader: leaderId < 0 ? null : leaderId, replicas, inSyncReplicas, offlineReplicas }
+      return {
+        partition,
+        leader: leaderId < 0 ? null : leaderId,
+        replicas: share(replicas),
+        inSyncReplicas: share(inSyncReplicas),
+        offlineReplicas: share(offlineReplicas),
+      }
     })
     // A topic never loses partitions, so a shorter list under the same id is stale too.
     this.#setPartitions(
@@ -127,5 +134,15 @@ export class TopicView {
   #setPartitions(partitions: PartitionInfo[]): void {
     this.partitions = Object.freeze(partitions.map((partition) => Object.freeze(partition)))
     this.hasLeaderless = partitions.some(({ leader }) => leader === null)
+  }
+}
+
+/** Gives one frozen copy for equal lists of brokers. A wide topic has few distinct ones, and each takes 200 bytes. */
+function listSharer(): (brokers: readonly number[]) => readonly number[] {
+  const lists = new Map<string, readonly number[]>()
+  return (brokers) => {
+    const key = brokers.join()
+    if (!lists.has(key)) lists.set(key, Object.freeze(brokers))
+    return lists.get(key) as readonly number[]
   }
 }

@@ -228,8 +228,22 @@ test('a size class holds its bytes and wastes under a fifth', () => {
   )
 })
 
+test('a large record borrows a larger free buffer, whose unused end still counts against what the pool keeps', () => {
+  const pool = new BufferPool(64 * MIB)
+  const [first, second] = [pool.take(6 * MIB), pool.take(6 * MIB)]
+  pool.give(first, false)
+
+  const part = pool.take(2 * MIB)
+  pool.give(second, false)
+
+  assert.ok(part.buffer === first.buffer && part.length === 2 * MIB)
+  assert.ok(pool.take(6 * MIB) !== second)
+  pool.give(part, false)
+  assert.ok(pool.take(6 * MIB) === first)
+})
+
 test('buffers that are out never overlap, whatever is taken, given back and trimmed', () => {
-  const size = fc.constantFrom(256, 4096, 96 * KIB, 256 * KIB, MIB)
+  const size = fc.constantFrom(256, 4096, 96 * KIB, 256 * KIB, MIB, 2 * MIB, 4 * MIB)
   const step = fc.oneof(size, fc.record({ give: fc.nat() }), fc.constant('trim' as const))
   fc.assert(
     fc.property(fc.array(step, { maxLength: 100, size: 'max' }), (steps) => {
