@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os'
 import { zlibCompressInBackground } from '../../protocol/codecs/zlib.ts'
 import { areKernelsInUse } from '../../protocol/kernels/index.ts'
 import type { CompressionJob } from '../host.ts'
@@ -6,6 +7,9 @@ import { CompressionWorkers } from './compression-workers.ts'
 // At these sizes, handing a job over costs the main thread about as much as doing it.
 const MAX_INLINE_ZLIB_BYTES = 16 * 1024
 const MIN_WORKER_BYTES = 64 * 1024
+
+/** libuv has four threads, and files and DNS need one. */
+const MAX_ZLIB_THREADS = 3
 
 /** Takes the compression of large batches off the main thread. */
 export interface CompressionOffload {
@@ -23,6 +27,14 @@ export interface CompressionOffload {
 export function createCompressionOffload(threads: number): CompressionOffload {
   const workers = new CompressionWorkers(threads)
   let disposed = false
+  // With more threads than cores, the event loop queues behind the compressors.
+  let freeZlibThreads = Math.min(MAX_ZLIB_THREADS, availableParallelism())
+  /** Bounded by the producer's memory limit, since each is a batch. */
+  const zlibJobs: (() => void)[] = []
+
+  function startZlibJobs(): void {
+    for (; freeZlibThreads > 0 && zlibJobs.length > 0; freeZlibThreads--) zlibJobs.shift()?.()
+  }
 
   return {
     offload({ codec, level, bytes }, done) {
@@ -36,12 +48,20 @@ export function createCompressionOffload(threads: number): CompressionOffload {
         return workers.submit({ codec, bytes, done: finish })
       }
       if (bytes.length <= MAX_INLINE_ZLIB_BYTES) return false
-      zlibCompressInBackground(codec, level, bytes, (fault, compressed) => finish(fault ? null : compressed))
+      zlibJobs.push(() =>
+        zlibCompressInBackground(codec, level, bytes, (fault, compressed) => {
+          freeZlibThreads++
+          startZlibJobs()
+          finish(fault ? null : compressed)
+        }),
+      )
+      startZlibJobs()
       return true
     },
 
     dispose() {
       disposed = true
+      zlibJobs.length = 0
       workers.dispose()
     },
   }
