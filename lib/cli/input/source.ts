@@ -5,7 +5,8 @@ import { setImmediate as nextTurn } from 'node:timers/promises'
 import { promisify } from 'node:util'
 import { type Io, unlessAborted } from '../io.ts'
 
-export const CHUNK_BYTES = 64 * 1024
+/** Under the 128 KiB from which V8 keeps a string among its large objects. */
+export const CHUNK_BYTES = 120 * 1024
 export const STANDARD_INPUT = '-'
 
 /** Each is valid only until the next is asked for. */
