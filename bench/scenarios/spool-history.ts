@@ -1,41 +1,38 @@
-import { median } from '../statistics.ts'
-import { type Figure, scenario } from './scenario.ts'
+import type { Spool } from 'millrace/spool'
+import { type Figure, interleave, scenario } from './scenario.ts'
 import { withFolder, withSpool, writeMany } from './spool-folder.ts'
 
 const record = { topic: 'spool', value: Buffer.alloc(100, 'x') }
 const LAPS = 50
-/** A disk's rate wanders, so the first and the last tenth are each the median of their laps. */
-const LAPS_COMPARED = 5
+/** A disk's rate wanders, so the used spool takes turns with a new one. */
+const LAPS_COMPARED = 16
 
 await scenario(async ({ scale, withSink }) => {
   const lapRecords = Math.ceil((10e6 * scale) / LAPS)
   const figures: Figure[] = []
 
   async function measure(label: string, brokers: string | null): Promise<number> {
-    const rates: number[] = []
-    const laps = (count: number) =>
-      withFolder(count * lapRecords * 140, (dir) =>
-        withSpool(dir, brokers, async (spool) => {
-          rates.length = 0
-          for (let lap = 0; lap < count; lap++) {
-            const startMs = performance.now()
-            await writeMany(spool, record, lapRecords)
-            if (brokers !== null) await spool.flush()
-            rates.push((1000 * lapRecords) / (performance.now() - startMs))
-          }
-          return spool.stats().bytes
-        }),
+    const withNewSpool = <Result>(laps: number, use: (spool: Spool) => Promise<Result>): Promise<Result> =>
+      withFolder(laps * lapRecords * 140, (dir) => withSpool(dir, brokers, use))
+    async function lap(spool: Spool): Promise<number> {
+      const startMs = performance.now()
+      await writeMany(spool, record, lapRecords)
+      if (brokers !== null) await spool.flush()
+      return (1000 * lapRecords) / (performance.now() - startMs)
+    }
+    await withNewSpool(LAPS + LAPS_COMPARED, async (used) => {
+      for (let done = 0; done < LAPS; done++) await lap(used)
+      const { bytes } = used.stats()
+      const [usedRate, newRate] = await withNewSpool(LAPS_COMPARED, (unused) =>
+        interleave(LAPS_COMPARED - 1, [() => lap(used), () => lap(unused)]),
       )
-    // Warmed up in another spool, or a slow start would flatter the end.
-    await laps(LAPS_COMPARED)
-    const bytes = await laps(LAPS)
-    const [first, last] = [rates.slice(0, LAPS_COMPARED), rates.slice(-LAPS_COMPARED)].map(median)
-    figures.push(
-      { label: `${label}: records/s in the first tenth`, value: first },
-      { label: `${label}: ratio in the last tenth`, value: last / first, goal: { atLeast: 0.9 } },
-      { label: `${label}: MB on disk at the end`, value: bytes / 1e6 },
-    )
-    return (LAPS_COMPARED + LAPS) * lapRecords
+      figures.push(
+        { label: `${label}: records/s in a new spool`, value: newRate },
+        { label: `${label}: ratio after ten million`, value: usedRate / newRate, goal: { atLeast: 0.9 } },
+        { label: `${label}: MB on disk after ten million`, value: bytes / 1e6 },
+      )
+    })
+    return (LAPS + 2 * LAPS_COMPARED) * lapRecords
   }
 
   await measure('Appended while Kafka is down', null)
