@@ -1,6 +1,6 @@
 import { type Channel, channel } from 'node:diagnostics_channel'
 import type { EventEmitter } from 'node:events'
-import { types } from 'node:util'
+import { isPromise } from 'node:util/types'
 import { messageOf } from './errors.ts'
 import type { ProducerEvents } from './events.ts'
 import type { Host } from './host.ts'
@@ -89,7 +89,7 @@ export class Announcer implements Watcher {
 function attempt(task: () => unknown, onThrown: (thrown: unknown) => void): void {
   try {
     const result = task()
-    if (types.isPromise(result)) result.catch(onThrown)
+    if (isPromise(result)) result.catch(onThrown)
   } catch (thrown) {
     onThrown(thrown)
   }

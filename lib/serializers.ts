@@ -1,4 +1,4 @@
-import { types } from 'node:util'
+import { isPromise } from 'node:util/types'
 import { invalidRecord } from './batching/record-stager.ts'
 import { kindOf } from './config/check.ts'
 import { messageOf } from './errors.ts'
@@ -24,7 +24,7 @@ export function serialize(
     throw invalidRecord(`The ${what} serializer threw: ${messageOf(cause)}`, cause)
   }
   if (typeof bytes === 'string' || bytes === null || ArrayBuffer.isView(bytes)) return bytes
-  if (!types.isPromise(bytes))
+  if (!isPromise(bytes))
     throw invalidRecord(`The ${what} serializer returned ${kindOf(bytes)}, not a string or a Uint8Array.`)
   // The refusal is the news. The promise's own rejection must not also end the process.
   bytes.catch(() => {})

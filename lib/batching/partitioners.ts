@@ -1,4 +1,4 @@
-import { types } from 'node:util'
+import { isPromise } from 'node:util/types'
 import { crc32Ieee } from '../../protocol/kernels/index.ts'
 import type { RecordFields } from '../../protocol/record.ts'
 import { kindOf } from '../config/check.ts'
@@ -91,7 +91,7 @@ export function customPartition(
   if (Number.isInteger(partition) && partition >= 0 && partition < count) return partition
   const answer: unknown = partition
   // The refusal says all that there is to say, and a rejection that nobody handles would end the process.
-  if (types.isPromise(answer)) answer.catch(() => {})
+  if (isPromise(answer)) answer.catch(() => {})
   throw new ProducerError(
     Number.isInteger(partition) ? 'UNKNOWN_PARTITION' : 'INVALID_RECORD',
     `The partitioner returned ${typeof partition === 'number' ? partition : kindOf(partition)}, but topic ${topic.name} ` +

@@ -1,4 +1,4 @@
-import { types } from 'node:util'
+import { isDate, isMap, isPromise, isUint8Array } from 'node:util/types'
 import { RecordFields, writeUtf8 } from '../../protocol/record.ts'
 import { varintSize, writeVarint } from '../../protocol/varint.ts'
 import { kindOf } from '../config/check.ts'
@@ -21,7 +21,7 @@ export function invalidRecord(message: string, cause?: unknown): ProducerError {
 
 /** `instanceof` is the quick test, and fails across realms, as under Jest. */
 function isBytes(value: unknown): value is Uint8Array {
-  return value instanceof Uint8Array || types.isUint8Array(value)
+  return value instanceof Uint8Array || isUint8Array(value)
 }
 
 function wrongType(
@@ -29,7 +29,7 @@ function wrongType(
   value: unknown,
   how = 'or give the producer a serializer such as json',
 ): ProducerError {
-  const remedy = types.isPromise(value)
+  const remedy = isPromise(value)
     ? 'Await it first; a serializer must be synchronous.'
     : `Nothing is coerced: convert it, ${how}.`
   return invalidRecord(`${what} must be a string, a Uint8Array or null, not ${kindOf(value)}. ${remedy}`)
@@ -55,7 +55,7 @@ export function checkPartition(partition: unknown): number {
 }
 
 export function checkTimestamp(timestamp: unknown): number {
-  const ms = typeof timestamp !== 'number' && types.isDate(timestamp) ? timestamp.getTime() : timestamp
+  const ms = typeof timestamp !== 'number' && isDate(timestamp) ? timestamp.getTime() : timestamp
   if (typeof ms === 'number' && Number.isInteger(ms) && ms >= 0 && ms <= MAX_TIMESTAMP_MS) return ms
   const shown = typeof ms === 'number' ? ms : kindOf(ms)
   throw invalidRecord(`The record's timestamp must be whole epoch milliseconds from 0, or a valid Date, not ${shown}.`)
@@ -63,7 +63,7 @@ export function checkTimestamp(timestamp: unknown): number {
 
 /** Headers in any accepted form, as pairs. The values are not checked. */
 export function headerEntries(headers: unknown): Iterable<readonly [unknown, unknown]> {
-  if (types.isMap(headers)) return headers as Map<unknown, unknown>
+  if (isMap(headers)) return headers as Map<unknown, unknown>
   if (Array.isArray(headers)) {
     if (headers.every((pair) => Array.isArray(pair) && pair.length === 2)) return headers
     throw invalidRecord("Each entry in an array of headers must be a pair: ['name', 'value'].")

@@ -1,5 +1,4 @@
 import { createHash, createHmac, pbkdf2, randomBytes, timingSafeEqual } from 'node:crypto'
-import { promisify } from 'node:util'
 import { invalidConfig } from '../errors.ts'
 import { type Mechanism, quote, refused } from './mechanism.ts'
 import { readLogin } from './password.ts'
@@ -41,7 +40,9 @@ export function scram(bits: 256 | 512, options: Fields, createNonce: () => strin
       const { nonce, salt, iterations } = parseChallenge(serverFirst, clientNonce)
 
       // Kafka hashes the password as plain UTF-8, without the SASLprep that the RFC asks for.
-      const salted = await promisify(pbkdf2)(password, salt, iterations, bits / 8, hash)
+      const salted = await new Promise<Buffer>((resolve, reject) => {
+        pbkdf2(password, salt, iterations, bits / 8, hash, (fault, key) => (fault ? reject(fault) : resolve(key)))
+      })
       const clientFinal = `c=biws,r=${nonce}`
       const transcript = `${clientFirst},${serverFirst},${clientFinal}`
       const clientKey = hmac(salted, 'Client Key')

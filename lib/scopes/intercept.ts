@@ -1,4 +1,4 @@
-import { types } from 'node:util'
+import { isPromise } from 'node:util/types'
 import { headerEntries, invalidRecord } from '../batching/record-stager.ts'
 import { messageOf, type ProducerError } from '../errors.ts'
 import type { Delivery, Headers, ProducerRecord } from '../records.ts'
@@ -33,7 +33,7 @@ export function intercept(
       throw invalidRecord(`An interceptor threw: ${messageOf(cause)}`, cause)
     }
     if (!interception) continue
-    if (types.isPromise(interception)) {
+    if (isPromise(interception)) {
       // The refusal is the news. The promise's own rejection must not also end the process.
       interception.catch(() => {})
       throw invalidRecord('An interceptor returned a promise. Interceptors are synchronous: do not make it async.')
