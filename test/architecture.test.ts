@@ -108,7 +108,7 @@ test('the source imports nothing from tests, benchmarks or scripts', () => {
 })
 
 test('the engine and all below it import no socket, file, timer or thread', () => {
-  const outside = ['node:util/types', 'node:zlib', 'crc-32', 'lz4js', 'snappyjs']
+  const outside = ['node:util', 'node:zlib', 'crc-32', 'lz4js', 'snappyjs']
   const isAllowed = (name: string) => (isOurs(name) ? partOf(name) !== 'node' : outside.includes(name.split('/')[0]))
 
   assert.equal(strayImports(core, isAllowed), [])
