@@ -1,4 +1,5 @@
 import v8 from 'node:v8'
+import { IS_NODE } from './is-node.ts'
 
 const ENOUGH_BYTES = 16 * 1024 * 1024
 const CHECK_EVERY_MS = 50
@@ -9,7 +10,7 @@ const CHECK_EVERY_MS = 50
  * setting is the whole process's.
  */
 export function limitYoungGeneration(): void {
-  if ('bun' in process.versions || 'deno' in process.versions) return
+  if (!IS_NODE) return
   const timer = setInterval(() => {
     const young = v8.getHeapSpaceStatistics().find((space) => space.space_name === 'new_space')
     if (young === undefined || young.space_size < ENOUGH_BYTES) return

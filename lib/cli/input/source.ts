@@ -4,6 +4,7 @@ import type { Readable } from 'node:stream'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { promisify } from 'node:util'
 import { type Io, unlessAborted } from '../io.ts'
+import { IS_NODE } from '../is-node.ts'
 
 /** Under the 128 KiB from which V8 keeps a string among its large objects. */
 export const CHUNK_BYTES = 120 * 1024
@@ -13,7 +14,7 @@ export const STANDARD_INPUT = '-'
 export type Chunks = AsyncGenerator<Buffer, void>
 
 /** Bun and Deno cannot make a socket of a descriptor, or do not read into a given buffer. */
-const CAN_ADOPT_PIPES = !('bun' in process.versions || 'deno' in process.versions)
+const CAN_ADOPT_PIPES = IS_NODE
 
 /** The bytes of a file or of standard input. They end early once `stop` aborts. */
 export async function* readChunks(path: string, stdin: Io['stdin'], stop: AbortSignal): Chunks {
