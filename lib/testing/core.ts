@@ -151,7 +151,10 @@ export class ClusterCore extends ClusterInspector {
     }
   }
 
-  /** Denies a topic, a group or a transactional id by name, or `'idempotence'`. Returns a function that grants it. */
+  /**
+   * Denies a topic, only the reading of a topic (`'topicRead'`), a group or a transactional id by name, or
+   * `'idempotence'`. Returns a function that grants it.
+   */
   deny(resource: Resource, name?: string): () => void {
     oneOf(Object.keys(this.world.denied))(resource, 'The resource')
     if (resource !== 'idempotence') aString(name, `The name of the ${resource}`)

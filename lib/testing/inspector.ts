@@ -50,8 +50,8 @@ const checkReadOptions = fields({ partition: wholeNumber(0), isolation: oneOf(['
 
 /** The half of a cluster's interface that only looks. */
 export class ClusterInspector {
-  protected readonly world: World
-  protected readonly services: Services
+  protected world: World
+  protected services: Services
   protected readonly openConnections = new Set<Connection>()
   /** The number of connections ever accepted, by broker id. */
   protected readonly accepted = new Map<number, number>()

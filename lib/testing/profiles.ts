@@ -1,7 +1,7 @@
 import { API_NAMES, type ApiName, MESSAGES } from './wire/messages.ts'
 
 /** The broker that the cluster imitates. */
-export type ProfileName = '1.0' | '2.8' | '3.9' | '4.3' | 'event-hubs'
+export type ProfileName = '1.0' | '2.8' | '3.9' | '4.3' | '4.4' | 'event-hubs'
 
 /** For each API: the highest version, a `[lowest, highest]` range, or `null` to remove it. */
 export type VersionOverrides = { readonly [Api in ApiName]?: number | readonly [number, number] | null }
@@ -24,6 +24,8 @@ const KAFKA_1_0: VersionOverrides = {
   SaslAuthenticate: 0, OffsetCommit: 3, OffsetFetch: 3, JoinGroup: 2, Heartbeat: 1, LeaveGroup: 1, SyncGroup: 1,
 }
 
+const KAFKA_4: VersionOverrides = { AddPartitionsToTxn: 5, CreateTopics: [2, 7], DeleteTopics: [1, 5] }
+
 // biome-ignore format: a table
 export const PROFILES: Record<ProfileName, Profile> = {
   '1.0': { release: 1.0, versions: KAFKA_1_0 },
@@ -34,8 +36,12 @@ export const PROFILES: Record<ProfileName, Profile> = {
       AddOffsetsToTxn: 3, EndTxn: 3, TxnOffsetCommit: 3,
     },
   },
-  '3.9': { release: 3.9, versions: { Produce: 11, Metadata: 12, AddPartitionsToTxn: 5, EndTxn: 4, TxnOffsetCommit: 4 } },
-  '4.3': { release: 4.3, versions: { AddPartitionsToTxn: 5, CreateTopics: [2, 7], DeleteTopics: [1, 5] } },
+  '3.9': {
+    release: 3.9,
+    versions: { Produce: 11, Metadata: 12, ApiVersions: 4, AddPartitionsToTxn: 5, EndTxn: 4, TxnOffsetCommit: 4 },
+  },
+  '4.3': { release: 4.3, versions: { ...KAFKA_4, ApiVersions: 4 } },
+  '4.4': { release: 4.4, versions: KAFKA_4 },
   'event-hubs': {
     release: 2.1,
     versions: { ...KAFKA_1_0, Produce: 7, ApiVersions: 2, InitProducerId: 1, SaslAuthenticate: 1 },

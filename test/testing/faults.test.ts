@@ -168,6 +168,62 @@ test('a denied topic is refused until it is granted', () => {
   assert.is(client.produce(numbered(0)).error, 'NONE')
 })
 
+test('a topic that may not be read refuses Fetch and offset commits, but not Produce, Metadata or ListOffsets', () => {
+  const { client, cluster } = connect()
+  const topics = [{ name: 'orders', partitions: [{ offset: 0n, maxBytes: 1, timestamp: -1n }] }]
+  const answers = () =>
+    [
+      client.produce(batchOf(['a'])),
+      describe(client),
+      client.ask('ListOffsets', 2, { topics }).topics[0].partitions[0],
+      client.ask('Fetch', 12, { topics }).topics[0].partitions[0],
+      client.ask('OffsetCommit', 3, { groupId: 'readers', generationId: -1, topics }).topics[0].partitions[0],
+    ].map(({ errorCode }) => nameOf(errorCode))
+  const grant = cluster.deny('topicRead', 'orders')
+  assert.equal(answers(), ['NONE', 'NONE', 'NONE', 'TOPIC_AUTHORIZATION_FAILED', 'TOPIC_AUTHORIZATION_FAILED'])
+
+  grant()
+
+  assert.equal(answers(), ['NONE', 'NONE', 'NONE', 'NONE', 'NONE'])
+})
+
+test('Kafka 4.4 tells a client that has reached another broker or cluster than it meant to', () => {
+  const { client } = connect({ profile: '4.4', brokers: 2, clusterId: 'blue' })
+  const greet = (clusterId: string | null, nodeId: number) =>
+    nameOf(client.ask('ApiVersions', 5, { softwareName: 'raw', softwareVersion: '1', clusterId, nodeId }).errorCode)
+
+  assert.equal([greet(null, -1), greet('blue', 1)], ['NONE', 'NONE'])
+  assert.equal([greet('blue', 2), greet('green', 1)], ['REBOOTSTRAP_REQUIRED', 'REBOOTSTRAP_REQUIRED'])
+  assert.equal([greet('blue', -1), greet(null, 1)], ['INVALID_REQUEST', 'INVALID_REQUEST'])
+})
+
+test('only the 4.4 profile offers ApiVersions v5', () => {
+  const highest = (['3.9', undefined, '4.4'] as const).map((profile) => {
+    const { apis } = connect({ profile }).client.ask('ApiVersions', 0, {})
+    return apis.find(({ key }) => key === 18)?.max
+  })
+
+  assert.equal(highest, [4, 4, 5])
+})
+
+test('a replaced cluster is empty, has new topic ids, and gives the same producer ids out again', () => {
+  const { client, cluster } = connect()
+  const look = (through: RawClient) => {
+    const { clusterId, topics } = through.ask('Metadata', 12, { topics: [{ name: 'orders' }] })
+    const { producerId } = through.ask('InitProducerId', 0, { transactionalId: null })
+    return { clusterId, topicId: topics[0].id, producerId }
+  }
+  const before = look(client)
+  produce(client, 'a')
+
+  const old = cluster.replace({ clusterId: 'green' })
+
+  const after = look(new RawClient(cluster))
+  assert.equal([client.state, old.values('orders'), cluster.values('orders')], ['reset', ['a'], []])
+  assert.equal([after.clusterId, after.producerId], ['green', before.producerId])
+  assert.is.not(after.topicId, before.topicId)
+})
+
 test('a fetch waits for data, and returns as soon as there is some', async () => {
   const { client, cluster, advance } = connect()
   const topics = [{ name: 'orders', partitions: [{ offset: 0n, maxBytes: 1 }] }]

@@ -18,7 +18,7 @@ export const broker = defineCommand({
     topic: { short: 't', value: 'NAME[:N]', repeats: true, help: 'A topic to start with, and its partitions' },
     partitions: { value: 'N', help: 'For other topics, which are created at first use. Default: 1' },
     'retention-mib': { value: 'N', help: "Each partition's oldest records are dropped above this. Default: 64" },
-    profile: { value: 'NAME', help: 'What to imitate: 4.3, 3.9, 2.8, 1.0 or event-hubs. Default: 4.3' },
+    profile: { value: 'NAME', help: 'What to imitate: 4.4, 4.3, 3.9, 2.8, 1.0 or event-hubs. Default: 4.3' },
   },
   examples: ['millrace broker', 'millrace broker --port 19092 --nodes 3 -t orders:6 -t audit'],
 
@@ -27,7 +27,7 @@ export const broker = defineCommand({
     const port = flags.integer('port', 9092, 0, MAX_PORT - brokers + 1)
     const partitions = flags.integer('partitions', 1, 1, MAX_PARTITIONS)
     const retentionMib = flags.integer('retention-mib', 64, 1, 4096)
-    const profile = flags.oneOf('profile', ['4.3', '3.9', '2.8', '1.0', 'event-hubs'] as const)
+    const profile = flags.oneOf('profile', ['4.4', '4.3', '3.9', '2.8', '1.0', 'event-hubs'] as const)
     const topics = Object.fromEntries(flags.all('topic').map((text) => readTopicSpec(text, partitions)))
     const { startCluster } = await import('../../testing/index.ts')
     const options = {

@@ -50,6 +50,11 @@ export function findPartition({ world }: Call, topic: string, index: number): Pa
   return world.partition(topic, index) ?? CODE.UNKNOWN_TOPIC_OR_PARTITION
 }
 
+/** NONE if the client may read the topic. Fetch and offset commits need that; ListOffsets needs only Describe. */
+export function judgeRead({ world }: Call, topic: string): number {
+  return world.denied.topicRead.has(topic) ? CODE.TOPIC_AUTHORIZATION_FAILED : CODE.NONE
+}
+
 /** As {@link findPartition}, and this broker must lead it. */
 export function ledPartition(call: Call, topic: string, index: number): Partition | number {
   const partition = findPartition(call, topic, index)

@@ -1,14 +1,22 @@
 import { endpointOf, isValidTopicName } from '../state/topology.ts'
 import { CODE } from '../wire/error-codes.ts'
-import type { ResponseBody } from '../wire/messages.ts'
+import type { RequestBody, ResponseBody } from '../wire/messages.ts'
 import { type Call, type Handler, injectedError, judgeCoordinator } from './call.ts'
 
 const SOFTWARE_LABEL = /^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$/
 
-export const ApiVersions: Handler<'ApiVersions'> = ({ softwareName, softwareVersion }, call, reply) => {
+/** KIP-1242: a client may say which broker of which cluster it means to reach. It must give both or neither. */
+function judgeDestination({ clusterId, nodeId }: RequestBody<'ApiVersions'>, { world, broker }: Call): number {
+  if ((clusterId === null) !== (nodeId === -1)) return CODE.INVALID_REQUEST
+  const isRight = clusterId === null || (clusterId === world.settings.clusterId && nodeId === broker.id)
+  return isRight ? CODE.NONE : CODE.REBOOTSTRAP_REQUIRED
+}
+
+export const ApiVersions: Handler<'ApiVersions'> = (request, call, reply) => {
+  const { softwareName, softwareVersion } = request
   const { apis, profile, transactionVersion } = call.world.settings
   const isLabelled = call.version < 3 || (SOFTWARE_LABEL.test(softwareName) && SOFTWARE_LABEL.test(softwareVersion))
-  const errorCode = injectedError(call) || (isLabelled ? CODE.NONE : CODE.INVALID_REQUEST)
+  const errorCode = injectedError(call) || (isLabelled ? judgeDestination(request, call) : CODE.INVALID_REQUEST)
   if (errorCode !== CODE.NONE) return reply({ errorCode })
   call.sasl.noteApiVersions()
   const response = { apis: [...apis.values()] }

@@ -2,7 +2,7 @@ import { endOf, type Partition } from '../state/partition.ts'
 import { recordsOf } from '../wire/batch.ts'
 import { CODE } from '../wire/error-codes.ts'
 import type { RequestBody, ResponseBody } from '../wire/messages.ts'
-import { type Call, type Handler, injectedError, ledPartition, mapPartitions } from './call.ts'
+import { type Call, type Handler, injectedError, judgeRead, ledPartition, mapPartitions } from './call.ts'
 
 const READ_COMMITTED = 1
 const LATEST = -1n
@@ -46,7 +46,7 @@ function read(request: RequestBody<'Fetch'>, call: Call): { isReady: boolean; re
   let totalBytes = 0
   let hasError = false
   const topics = mapPartitions(request.topics, (topic, asked) => {
-    const log = readablePartition(call, topic, asked)
+    const log = judgeRead(call, topic) || readablePartition(call, topic, asked)
     if (typeof log === 'number' || asked.offset < log.startOffset || asked.offset > log.endOffset) {
       hasError = true
       return { partition: asked.partition, errorCode: typeof log === 'number' ? log : CODE.OFFSET_OUT_OF_RANGE }

@@ -1,6 +1,14 @@
 import type { Group } from '../state/group.ts'
 import { CODE } from '../wire/error-codes.ts'
-import { type Call, findPartition, type Handler, injectedError, judgeCoordinator, mapPartitions } from './call.ts'
+import {
+  type Call,
+  findPartition,
+  type Handler,
+  injectedError,
+  judgeCoordinator,
+  judgeRead,
+  mapPartitions,
+} from './call.ts'
 
 /** The group, if this broker will speak for it, or else an error code. */
 function coordinated(call: Call, groupId: string): Group | number {
@@ -33,7 +41,8 @@ export const OffsetCommit: Handler<'OffsetCommit'> = (request, call, reply) => {
   const group = coordinated(call, request.groupId)
   const topics = mapPartitions(request.topics, (topic, { partition, offset, metadata }) => {
     if (typeof group === 'number') return { partition, errorCode: group }
-    const found = group.membership.judgeCommit(request, false) || findPartition(call, topic, partition)
+    const found =
+      group.membership.judgeCommit(request, false) || judgeRead(call, topic) || findPartition(call, topic, partition)
     if (typeof found === 'number') return { partition, errorCode: found }
     group.commit({ topic, partition, offset, metadata })
     return { partition }

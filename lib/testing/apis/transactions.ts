@@ -8,6 +8,7 @@ import {
   type Handler,
   injectedError,
   judgeCoordinator,
+  judgeRead,
   mapPartitions,
   unlessInjected,
 } from './call.ts'
@@ -100,7 +101,10 @@ export const TxnOffsetCommit: Handler<'TxnOffsetCommit'> = (request, call, reply
     { partition, offset, metadata }: (typeof request.topics)[0]['partitions'][0],
   ): number => {
     if (world.denied.transactionalId.has(request.transactionalId)) return CODE.TRANSACTIONAL_ID_AUTHORIZATION_FAILED
-    const found = judgeCoordinator(call, 'group', request.groupId) || findPartition(call, topic, partition)
+    const found =
+      judgeCoordinator(call, 'group', request.groupId) ||
+      judgeRead(call, topic) ||
+      findPartition(call, topic, partition)
     if (typeof found === 'number') return found
     const group = world.group(request.groupId)
     const errorCode = judgeOffsetsWrite(call, request, group) || group.membership.judgeCommit(request, true)

@@ -8,8 +8,8 @@ import { Transactions } from './transactions.ts'
 /** `producer.id.expiration.check.interval.ms`. */
 const SWEEP_INTERVAL_MS = 600_000
 
-/** Something that an ACL can deny. */
-export type Resource = 'topic' | 'group' | 'transactionalId' | 'idempotence'
+/** Something that an ACL can deny. `'topicRead'` is a topic's Read alone, which leaves Write and Describe allowed. */
+export type Resource = 'topic' | 'topicRead' | 'group' | 'transactionalId' | 'idempotence'
 
 /** All that the brokers share. */
 export class World {
@@ -22,6 +22,7 @@ export class World {
   readonly waitingFetches = new Set<() => void>()
   readonly denied: Record<Resource, Set<string>> = {
     topic: new Set(),
+    topicRead: new Set(),
     group: new Set(),
     transactionalId: new Set(),
     idempotence: new Set(),

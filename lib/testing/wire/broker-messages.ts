@@ -22,8 +22,13 @@ import {
 const endpoint = { nodeId: int32, host: string, port: int32 }
 
 export const ApiVersions = message(
-  { key: 18, versions: [0, 4], flexibleFrom: 3 },
-  { softwareName: since(3, string), softwareVersion: since(3, string) },
+  { key: 18, versions: [0, 5], flexibleFrom: 3 },
+  {
+    softwareName: since(3, string),
+    softwareVersion: since(3, string),
+    clusterId: since(5, nullableString, null),
+    nodeId: since(5, int32, -1),
+  },
   {
     errorCode: int16,
     apis: list({ key: int16, min: int16, max: int16 }),
