@@ -63,6 +63,8 @@ export function readTuning(sheet: Sheet): Tuning {
       return amount > 0 ? amount : sheet.setAside(property, `${option} cannot be turned off, so it keeps its default.`)
     })
   }
+  // Under either name, Java and librdkafka also refuse a record that is larger before compression.
+  if (options.maxRequestBytes !== undefined) options.maxRecordBytes = options.maxRequestBytes
   return options
 }
 

@@ -114,8 +114,9 @@ const TUNING: [string, object][] = [
   ['compression.codec=gzip\ncompression.level=-1', { compression: 'gzip' }],
   [
     'batch.size=16384\nmax.request.size=2000000\nbuffer.memory=33554432',
-    { batchBytes: 16384, maxRequestBytes: 2e6, maxBufferBytes: 2 ** 25 },
+    { batchBytes: 16384, maxRequestBytes: 2e6, maxRecordBytes: 2e6, maxBufferBytes: 2 ** 25 },
   ],
+  ['message.max.bytes=50000000', { maxRequestBytes: 5e7, maxRecordBytes: 5e7 }],
   [
     'queue.buffering.max.kbytes=65536\nqueue.buffering.max.ms=0.5\nmessage.timeout.ms=0',
     { maxBufferBytes: 2 ** 26, lingerMs: 1, deliveryTimeoutMs: Infinity },
