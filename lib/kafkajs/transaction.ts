@@ -1,4 +1,4 @@
-import type { Transaction as MillraceTransaction } from '../index.ts'
+import type { Transaction as MillraceTransaction, TransactionOffsets } from '../index.ts'
 import { KafkaJSNonRetriableError } from './errors.ts'
 import { createSender, type Destination, type SenderSettings } from './sender.ts'
 import { translateError } from './translate-error.ts'
@@ -7,6 +7,11 @@ import type { Call } from './validate.ts'
 
 function ended(): KafkaJSNonRetriableError {
   return new KafkaJSNonRetriableError('Cannot continue to use transaction once ended')
+}
+
+/** Digits will do, as in kafkajs. `Number` alone would take `null` or `''` for partition 0, and commit its offset. */
+function toPartition(given: number | string): number {
+  return typeof given === 'string' && given.trim() !== '' ? Number(given) : (given as number)
 }
 
 /** kafkajs's handle for an open transaction. `admit` sees each call, and throws if the producer cannot take it. */
@@ -36,9 +41,27 @@ export function wrapTransaction(
     return destination
   }
 
-  const sender = createSender({ ...settings, isIdempotent: true }, destinationOf, (error) => {
+  /** A call that fails in this layer never reaches the transaction, which would commit without it. */
+  function noteFailure(error: Error): void {
     failure ??= error
-  })
+  }
+
+  function readOffsets(offsets: Parameters<Transaction['sendOffsets']>[0]): TransactionOffsets {
+    try {
+      return {
+        groupId: offsets.consumerGroupId,
+        offsets: offsets.topics.flatMap(({ topic, partitions }) =>
+          partitions.map(({ partition, offset }) => ({ topic, partition: toPartition(partition), nextOffset: offset })),
+        ),
+      }
+    } catch (thrown) {
+      const error = translateError(thrown, settings.retry)
+      noteFailure(error)
+      throw error
+    }
+  }
+
+  const sender = createSender({ ...settings, isIdempotent: true }, destinationOf, noteFailure)
 
   return {
     send: (record) => (state === 'open' ? sender.send(record) : Promise.reject(ended())),
@@ -46,12 +69,7 @@ export function wrapTransaction(
     sendOffsets: (offsets) =>
       translating(() => {
         requireOpen()
-        return scope.sendOffsets({
-          groupId: offsets.consumerGroupId,
-          offsets: offsets.topics.flatMap(({ topic, partitions }) =>
-            partitions.map(({ partition, offset }) => ({ topic, partition: Number(partition), nextOffset: offset })),
-          ),
-        })
+        return scope.sendOffsets(readOffsets(offsets))
       }),
     commit: () =>
       translating(async () => {

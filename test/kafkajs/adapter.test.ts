@@ -177,6 +177,23 @@ for (const [name, call] of Object.entries({
   })
 }
 
+for (const [name, topics] of [
+  ['has no topics', undefined],
+  ['has no partitions', [{ topic }]],
+  ['names no partition', [{ topic, partitions: [{ partition: null, offset: '1' }] }]],
+  ['has no offset', [{ topic, partitions: [{ partition: 0 }] }]],
+] as const) {
+  test(`if a sendOffsets ${name}, the commit rejects and no message becomes visible`, async () => {
+    const { cluster, producer } = await open(TRANSACTIONAL)
+    const transaction = await producer.transaction()
+    await transaction.send(PAID)
+    const offsets = { consumerGroupId: 'billing', topics } as never
+    await Promise.all([transaction.sendOffsets(offsets), transaction.commit()].map(rejection))
+    await transaction.abort()
+    assert.equal(cluster.values(topic), [])
+  })
+}
+
 test("a transaction takes its codec from the millrace option, and otherwise warns once of a call's", async () => {
   for (const compression of [undefined, 'gzip'] as const) {
     const { entries, ...logging } = recordingLog(logLevel.WARN)
