@@ -27,6 +27,8 @@ export interface Meter {
 export interface OpenTelemetryApi {
   /** Gives the active context. */
   context: { active(): unknown }
+  /** The context with nothing in it. */
+  ROOT_CONTEXT?: unknown
   /** Makes spans. */
   trace: {
     getTracer(name: string): {

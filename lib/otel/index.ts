@@ -1,3 +1,4 @@
+import { subscribe, unsubscribe } from 'node:diagnostics_channel'
 import { ProducerError } from '../errors.ts'
 import type { BatchEvent, Headers, Interceptor, Producer } from '../index.ts'
 import type { Attributes, OpenTelemetryApi } from './api.ts'
@@ -8,6 +9,18 @@ const SCOPE_NAME = 'millrace'
 /** The buckets that the messaging conventions advise. */
 const DURATION_BUCKETS_S = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10]
 const MAX_TOPIC_CHARS = 249
+const APPEND_CHANNEL = 'millrace:spool:append'
+
+/** What a spool publishes for each record that it is given. It stores the headers in `added` with the record. */
+interface Append {
+  producer: object
+  headers: Headers
+  added: Record<string, string>
+}
+
+/** Weak, as the channel lasts for ever and must not keep a producer alive. */
+const instrumented = new WeakMap<object, OpenTelemetryApi[]>()
+let instrumentedCount = 0
 
 /**
  * Gives each record a producer span and that span's context in its headers, and records metrics, by OpenTelemetry's
@@ -34,9 +47,36 @@ export function instrument<Key, Value>(producer: Producer<Key, Value>, api: Open
     sent.add(count, { ...attributesOf(topic), ...outcomeOf(partition, error) })
   const removeInterceptor = producer.intercept(traceRecords(api))
   producer.on('batch', countBatch)
+  const stopTracingAppends = traceAppends(producer, api)
   return () => {
     removeInterceptor()
     producer.off('batch', countBatch)
+    stopTracingAppends()
+  }
+}
+
+/** Has the producer's spools store each caller's context. Returns a function that undoes it. */
+function traceAppends(producer: object, api: OpenTelemetryApi): () => void {
+  const apis = instrumented.get(producer) ?? []
+  instrumented.set(producer, apis)
+  apis.push(api)
+  if (instrumentedCount++ === 0) subscribe(APPEND_CHANNEL, injectCaller)
+  let isUndone = false
+  return () => {
+    if (isUndone) return
+    isUndone = true
+    apis.splice(apis.indexOf(api), 1)
+    if (--instrumentedCount === 0) unsubscribe(APPEND_CHANNEL, injectCaller)
+  }
+}
+
+function injectCaller(message: unknown): void {
+  const { producer, headers, added } = message as Append
+  const api = instrumented.get(producer)?.[0]
+  try {
+    api?.propagation.inject(parentOf(api, api.context.active(), headers), added)
+  } catch {
+    // A subscriber that throws ends the process. The record is better kept without its context.
   }
 }
 
@@ -51,7 +91,9 @@ function traceRecords(api: OpenTelemetryApi): Interceptor {
     // The record has not been checked yet.
     const topic = typeof record.topic === 'string' ? record.topic.slice(0, MAX_TOPIC_CHARS) : undefined
     const attributes = attributesOf(topic)
-    const parent = parentOf(api, record.headers)
+    // Whatever is active while a spool delivers has nothing to do with the record.
+    const isSpooled = (record as { spooled?: unknown }).spooled === true
+    const parent = parentOf(api, (isSpooled && api.ROOT_CONTEXT) || api.context.active(), record.headers)
     const startMs = performance.now()
     const span = tracer.startSpan(
       topic ? `send ${topic}` : 'send',
@@ -79,8 +121,7 @@ function traceRecords(api: OpenTelemetryApi): Interceptor {
 }
 
 /** A relayed record carries the context that it was made in. With no span active, its trace goes on. */
-function parentOf(api: OpenTelemetryApi, headers: Headers | null | undefined): unknown {
-  const active = api.context.active()
+function parentOf(api: OpenTelemetryApi, active: unknown, headers: Headers | null | undefined): unknown {
   if (typeof headers !== 'object' || headers === null || api.trace.getSpan(active) !== undefined) return active
   const carrier: Record<string, string> = Object.create(null)
   for (const entry of Symbol.iterator in headers ? headers : Object.entries(headers)) {

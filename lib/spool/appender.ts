@@ -1,13 +1,14 @@
-import type { ProducerError } from '../index.ts'
+import { ProducerError } from '../index.ts'
 import { BLOCK_BYTES, returnBlocks, takeBlock } from './blocks.ts'
-import { nextTurn } from './borrowed.ts'
+import { nextTurn, withDetails } from './borrowed.ts'
 import type { Context } from './context.ts'
 import { EntryWriter, type Fields } from './entry.ts'
-import { diskFault } from './faults.ts'
-import { writeAt } from './files.ts'
+import { diskFault, ifMissing } from './faults.ts'
+import { identityOf, isInPlace, writeAt } from './files.ts'
 import { type EntryFile, encodeHeader, newEntryFile } from './layout.ts'
 import type { Log } from './log.ts'
 import { type Deferred, deferred } from './tasks.ts'
+import { inBackground } from './tracing.ts'
 
 /** Where no shared block will do, a group's own double from the first size to the last, so a quiet topic is cheap. */
 const FIRST_BLOCK_BYTES = 1024
@@ -73,6 +74,10 @@ export class Group {
   }
 }
 
+function vanished({ path }: EntryFile): string {
+  return `The spool's file ${path} was deleted, moved or replaced, so the records that waited in it may be lost. See that nothing else deletes or moves files there.`
+}
+
 export interface AppenderListener {
   synced(): void
   /** `unwatched` of the failed records came by `write`. */
@@ -88,6 +93,8 @@ export class Appender {
   readonly #listener: AppenderListener
   /** The segment that takes new records. */
   #segment: EntryFile | null = null
+  /** Of the file that was made last. */
+  #identity: string | null = null
   /** Not yet synced, oldest first. */
   #groups: Group[] = []
   /** The last of them, until its write begins. */
@@ -145,18 +152,23 @@ export class Appender {
     const segment = this.#tainted
     if (segment === null) return
     if (this.#log.segments.includes(segment)) {
-      await files.use(segment.path, async (file) => {
+      const cut = files.use(segment.path, async (file) => {
         await file.truncate(segment.bytes)
         await file.datasync()
       })
+      await cut.catch(ifMissing)
     } else {
       await files.remove(segment.path)
-      await files.syncFolder(this.#log.folder)
+      await files.syncFolder(this.#log.folder).catch(ifMissing)
     }
     this.#tainted = null
   }
 
   #openGroup(isFull: boolean): Group {
+    if (this.#groups.length === 0 && this.#segment !== null && !isInPlace(this.#segment.path, this.#identity)) {
+      this.#context.log('error', `${vanished(this.#segment)} New records go to a new file.`)
+      this.#segment = null
+    }
     let header: Buffer | null = null
     if (this.#segment === null || isFull) {
       this.#segment = newEntryFile(this.#log.folder, 'log', this.nextSequence)
@@ -165,7 +177,7 @@ export class Appender {
     }
     this.#open = new Group(this.#segment, header)
     this.#groups.push(this.#open)
-    if (!this.#isCommitting) this.#commitAll()
+    if (!this.#isCommitting) inBackground(() => this.#commitAll())
     return this.#open
   }
 
@@ -208,19 +220,25 @@ export class Appender {
   }
 
   async #write({ segment, pieces, bytes }: Group, isNew: boolean): Promise<void> {
-    const { files } = this.#context
+    const { claim, files } = this.#context
     if (this.#tainted !== null) await this.repair()
-    if (!this.#log.isOnDisk) await this.#log.makeFolder()
+    await this.#log.ensureFolder()
     this.#tainted = segment
     await files.use(
       segment.path,
       async (file) => {
+        if (isNew) this.#identity = identityOf(segment.path)
         await writeAt(file, segment.bytes, pieces, bytes <= MAX_BLOCKING_BYTES)
         await file.datasync()
       },
       isNew ? 'wx+' : 'r+',
     )
     if (isNew) await files.syncFolder(this.#log.folder)
+    // A file that has been deleted or moved still takes writes and syncs, but no later `open` would find them.
+    await claim.check()
+    if (!isInPlace(segment.path, this.#identity)) {
+      throw new ProducerError('SPOOL_FAILED', vanished(segment), { retriable: true, outcome: 'unknown' })
+    }
     this.#tainted = null
   }
 
@@ -232,8 +250,9 @@ export class Appender {
     const context = this.#context
     const { topic, folder, end } = this.#log
     await this.repair().catch(() => {})
-    const outcome = this.#tainted === this.#groups[0].segment ? 'unknown' : 'not-written'
-    const error = diskFault(`write and sync records in ${folder}`, cause, { topic, outcome })
+    const fault = diskFault(`write and sync records in ${folder}`, cause)
+    const outcome = this.#tainted === this.#groups[0].segment ? 'unknown' : (fault.outcome ?? 'not-written')
+    const error = withDetails(fault, { topic, outcome })
     const groups = this.#groups
     context.bytes -= this.unsyncedBytes
     context.queuedBytes -= this.unsyncedBytes - groups[0].bytes

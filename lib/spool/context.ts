@@ -1,4 +1,5 @@
 import { messageOf } from './borrowed.ts'
+import { Claim } from './claim.ts'
 import { Files } from './files.ts'
 import type { Settings } from './options.ts'
 import { Gate, Watch } from './tasks.ts'
@@ -6,7 +7,8 @@ import { Gate, Watch } from './tasks.ts'
 /** What the topics of one spool share. */
 export class Context {
   readonly settings: Settings
-  readonly files = new Files()
+  readonly claim: Claim
+  readonly files = new Files(() => this.claim.check())
   /** After a crash, one topic at a time replays its suspects, so that a second crash points at one of them. */
   readonly trials = new Gate()
   /** Told when room may have come free, on disk or in memory. */
@@ -28,6 +30,7 @@ export class Context {
 
   constructor(settings: Settings) {
     this.settings = settings
+    this.claim = new Claim(settings.dir)
   }
 
   /** Whether delivered records should give up their space at once, though their segment is still being written. */

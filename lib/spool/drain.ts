@@ -6,9 +6,10 @@ import type { DamageKeeper } from './damage.ts'
 import { diskFault } from './faults.ts'
 import type { Log } from './log.ts'
 import { READ_BYTES } from './scan.ts'
-import type { Shelf } from './shelf.ts'
+import { inFileLoads, type Shelf } from './shelf.ts'
 import { endOfLoad, type Load, Shipment } from './shipment.ts'
-import { coalesce, Watch } from './tasks.ts'
+import { coalesce, Progress, Watch } from './tasks.ts'
+import { inBackground } from './tracing.ts'
 import { Trial } from './trial.ts'
 
 /** The topics that have records to deliver share this much memory for them, within the two limits below. */
@@ -36,7 +37,7 @@ export class Drain {
   /** Why nothing more will be delivered before the next `open`. */
   haltedBy: ProducerError | null = null
   /** The records before this number are settled, and the cursor file says so. */
-  savedThrough: number
+  readonly saved: Progress
   readonly #context: Context
   readonly #log: Log
   readonly #shelf: Shelf
@@ -61,12 +62,12 @@ export class Drain {
     this.#damage = damage
     this.#trial = new Trial(context, log, this.watch)
     this.#isHighPriority = context.settings.producer.priorityOf(log.topic) === 'high'
-    this.savedThrough = log.cursor.place.sequence
+    this.saved = new Progress(log.cursor.place.sequence)
     this.#book = coalesce(async () => {
       const { sequence } = await this.#settle()
       await log.saveCursor()
       await trim()
-      this.savedThrough = sequence
+      this.saved.advanceTo(sequence)
       this.watch.changed()
     })
   }
@@ -86,7 +87,7 @@ export class Drain {
     this.#progressAtMs = monotonicMs()
     this.#context.draining++
     if (this.#isHighPriority) this.#context.urgent.add(this)
-    this.#running = this.#run()
+    this.#running = inBackground(() => this.#run())
   }
 
   hurry(end: number): void {
@@ -108,7 +109,14 @@ export class Drain {
     await this.#endShipment()
     cursor.sentEnd = 0
     cursor.crashes = 0
+    this.halt(reason)
+  }
+
+  /** Sends no more, and fails the flushes that wait. */
+  halt(reason: ProducerError): void {
     this.haltedBy ??= reason
+    this.#isStopping = true
+    this.saved.end()
     this.watch.changed()
   }
 
@@ -140,10 +148,8 @@ export class Drain {
     this.#hold(failure)
     await this.#endShipment()
     this.fault = failure
-    if (FINAL_CODES.includes(failure.code)) {
-      this.haltedBy = failure
-      this.watch.changed()
-    } else await this.#backOff()
+    if (FINAL_CODES.includes(failure.code)) this.halt(failure)
+    else await this.#backOff()
   }
 
   #hold(fault: ProducerError): void {
@@ -177,7 +183,7 @@ export class Drain {
     let hadReadAll = false
     for (let { place } = cursor; ; ) {
       const { sequence } = place
-      const isPassed = () => this.savedThrough >= sequence
+      const isPassed = () => this.saved.value >= sequence
       const recordsLeft = () => WINDOW_RECORDS - (sequence - cursor.place.sequence)
       const hasRoom = () => recordsLeft() >= WINDOW_RECORDS / 4 && shipment.loadedBytes < this.#windowBytes()
       this.#readEnd = sequence
@@ -201,6 +207,7 @@ export class Drain {
         shipment.hurry()
         await until(isPassed)
         if (this.#isCutShort(shipment)) return
+        await log.turns.run(() => log.ensureFolder())
         await this.#damage.keep(piece.loss)
         const { settledAhead } = cursor
         cursor.moveTo(place)
@@ -311,7 +318,7 @@ export class Drain {
       this.#progressAtMs = monotonicMs()
     }
     this.watch.changed()
-    this.#book()
+    inBackground(this.#book)
   }
 
   /** Sets aside what was refused, and moves the cursor. Gives its place. */
@@ -330,15 +337,19 @@ export class Drain {
     const refused = [...shipment.refused].sort(([one], [other]) => one - other)
     shipment.refused.clear()
     try {
-      const added = await this.#shelf.add(refused.map(([, record]) => record))
-      for (const [sequence] of refused) cursor.settle(sequence)
-      cursor.crashes = 0
-      context.pending -= refused.length
-      if (added.length === 0) return
-      // Saved first, so that a handler that ends the process does not meet the record again.
-      await this.#log.saveCursor()
-      context.log('error', `The spool set aside ${added.length} records of topic ${topic}: ${added[0].error.message}`)
-      for (const record of added) context.tell('onRejected', () => context.settings.onRejected?.(record, record.error))
+      await this.#log.turns.run(() => this.#log.ensureFolder())
+      for (const load of inFileLoads(refused)) {
+        const added = await this.#shelf.add(load.map(([, record]) => record))
+        for (const [sequence] of load) cursor.settle(sequence)
+        cursor.crashes = 0
+        context.pending -= load.length
+        if (added.length === 0) continue
+        // Saved first, so that a handler that ends the process does not meet the record again.
+        await this.#log.saveCursor()
+        context.log('error', `The spool set aside ${added.length} records of topic ${topic}: ${added[0].error.message}`)
+        for (const record of added)
+          context.tell('onRejected', () => context.settings.onRejected?.(record, record.error))
+      }
     } catch (cause) {
       shipment.failure ??= diskFault(`set records aside in ${folder}`, cause, { topic })
     }

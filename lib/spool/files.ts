@@ -18,10 +18,17 @@ export class Files {
   /** The least recently used comes first. */
   readonly #open = new Map<string, OpenFile>()
   readonly #gate = new Gate(MAX_BUSY_FILES)
+  readonly #checkClaim: () => Promise<void>
+
+  /** `checkClaim` rejects if the files may no longer be touched. */
+  constructor(checkClaim = async () => {}) {
+    this.#checkClaim = checkClaim
+  }
 
   /** `work` must not call `use`, as it could wait for its own turn to end. */
   use<Result>(path: string, work: (file: FileHandle) => Promise<Result>, flags = 'r+'): Promise<Result> {
     return this.#gate.run(async () => {
+      await this.#checkClaim()
       const file = this.#open.get(path) ?? { handle: fs.open(path, flags), users: 0 }
       this.#open.delete(path)
       this.#open.set(path, file)
@@ -46,6 +53,7 @@ export class Files {
   }
 
   async remove(path: string): Promise<void> {
+    await this.#checkClaim()
     await this.close(path)
     await fs.rm(path, { force: true })
   }
@@ -57,6 +65,7 @@ export class Files {
   /** After a crash the file has all of its old content or all of the new. */
   replace(path: string, content: Iterable<Buffer> | AsyncIterable<Buffer>): Promise<void> {
     return this.#gate.run(async () => {
+      await this.#checkClaim()
       const temporary = path + TEMPORARY_SUFFIX
       try {
         await withFile(temporary, 'w', async (file) => {
@@ -81,6 +90,20 @@ export class Files {
   async #closeOldest(): Promise<void> {
     for (const [path, { users }] of this.#open) if (users === 0) return this.close(path)
   }
+}
+
+/** Which file a path leads to just now, or `null` for none. It blocks, as the system has the answer in its cache. */
+export function identityOf(path: string): string | null {
+  try {
+    const { dev, ino } = blockingFs.statSync(path, { bigint: true })
+    return `${dev} ${ino}`
+  } catch {
+    return null
+  }
+}
+
+export function isInPlace(path: string, identity: string | null): boolean {
+  return identity !== null && identityOf(path) === identity
 }
 
 export async function withFile<Result>(

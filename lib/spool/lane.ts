@@ -53,8 +53,8 @@ export class Lane {
 
   /** `inProducer` is what the producer says of the topic. */
   stats(inProducer: FaultStats | null): SpoolTopicStats {
-    const own = this.drain.fault ?? this.#diskFault
-    const held = this.drain.inFlight > 0 ? inProducer : null
+    const own = this.#context.claim.lost ?? this.drain.fault ?? this.#diskFault
+    const held = this.drain.inFlight > 0 && this.#context.claim.lost === null ? inProducer : null
     return {
       pending: this.#pending,
       rejected: this.shelf.count,
@@ -77,6 +77,7 @@ export class Lane {
   /** Call it once nothing is being appended. */
   async close(reason: ProducerError): Promise<void> {
     await this.drain.finish(reason)
+    if (this.#context.claim.lost !== null) return
     await this.#trim(true, true)
     await this.log.saveCursor({ durably: true })
   }
@@ -100,6 +101,7 @@ export class Lane {
       try {
         await appender.repair()
         await log.removeSegments(spent())
+        if (log.isOnDisk) await log.ensureFolder()
         const isEmpty = log.segments.length + this.shelf.files.length + this.#damage.count === 0
         if (wholly && isEmpty && log.isOnDisk && this.#isCaughtUp) await log.removeFolder()
       } catch (cause) {

@@ -9,6 +9,7 @@ import { join } from 'node:path'
 import { ProducerError } from '../index.ts'
 import { messageOf, sleep } from './borrowed.ts'
 import { codeOf } from './faults.ts'
+import { identityOf, isInPlace } from './files.ts'
 
 const LOCK_NAME = /^lock-(\d+)-[0-9a-f]{8}$/
 /** A socket's whole path must fit in 104 bytes. */
@@ -17,9 +18,13 @@ const MAX_SOCKET_FOLDER_BYTES = 72
 const ATTEMPTS = 5
 const MAX_PAUSE_MS = 60
 
-export type Unlock = () => Promise<void>
+export interface Lock {
+  /** Whether its path still leads to it, so that another process would find it. */
+  isInPlace(): boolean
+  unlock(): Promise<void>
+}
 
-export async function lock(dir: string): Promise<Unlock> {
+export async function lock(dir: string): Promise<Lock> {
   if (process.platform === 'win32') return lockByPipe(dir)
   const shortcut = await shorten(dir)
   try {
@@ -34,7 +39,7 @@ export async function lock(dir: string): Promise<Unlock> {
         await stop(server)
         throw error
       })
-      if (rival === null) return () => stop(server).finally(shortcut.remove)
+      if (rival === null) return held(join(dir, name), () => stop(server).finally(shortcut.remove))
       await stop(server)
       if (attempt === ATTEMPTS) throw inUse(dir, `process ${LOCK_NAME.exec(rival)?.[1]}`)
       await sleep(randomInt(MAX_PAUSE_MS))
@@ -70,14 +75,19 @@ async function isAlive(path: string): Promise<boolean> {
 }
 
 /** Windows has no sockets in folders, and gives a pipe's name to one process at a time. */
-async function lockByPipe(dir: string): Promise<Unlock> {
+async function lockByPipe(dir: string): Promise<Lock> {
   const digest = createHash('sha256')
     .update((await fs.realpath(dir)).toLowerCase())
     .digest('hex')
   const server = await listen(`\\\\.\\pipe\\millrace-spool-${digest}`).catch((error) => {
     throw codeOf(error) === 'EADDRINUSE' ? inUse(dir, 'a process') : error
   })
-  return () => stop(server)
+  return held(dir, () => stop(server))
+}
+
+function held(path: string, unlock: Lock['unlock']): Lock {
+  const identity = identityOf(path)
+  return { isInPlace: () => isInPlace(path, identity), unlock }
 }
 
 async function listen(path: string): Promise<Server> {

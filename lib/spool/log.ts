@@ -1,11 +1,12 @@
 import fs from 'node:fs/promises'
 import { join } from 'node:path'
+import { ProducerError } from '../index.ts'
 import type { Context } from './context.ts'
 import { type Cursor, type Place, placeAt } from './cursor.ts'
 import type { Loss } from './damage.ts'
 import { diskFault, ifMissing } from './faults.ts'
-import { writeAt } from './files.ts'
-import { CURSOR_FILE, type EntryFile } from './layout.ts'
+import { identityOf, isInPlace, writeAt } from './files.ts'
+import { CURSOR_FILE, type EntryFile, parseEntryFile } from './layout.ts'
 import { countOf, endOf, type Found, findRun, type Run } from './scan.ts'
 import type { Survey } from './survey.ts'
 import { Gate } from './tasks.ts'
@@ -31,6 +32,7 @@ export class Log {
   readonly #context: Context
   readonly #cursorPath: string
   readonly #cursorTurns = new Gate()
+  #cursorIdentity: string | null = null
   #savedEnd: Place | null = null
   #isSaveFailing = false
 
@@ -65,6 +67,7 @@ export class Log {
     for (const path of leftovers) await context.files.remove(path)
     await context.files.syncFolder(this.folder)
     await fs.appendFile(this.#cursorPath, '')
+    this.#cursorIdentity = identityOf(this.#cursorPath)
     this.isOnDisk = true
     if (tornBytes > 0) context.log('warn', `The spool cut an unfinished write of ${tornBytes} bytes off ${last?.path}.`)
     if (isCursorLost) {
@@ -72,11 +75,15 @@ export class Log {
     }
   }
 
-  async makeFolder(): Promise<void> {
-    const { files, settings } = this.#context
-    await fs.mkdir(this.folder, { recursive: true })
-    await files.replace(this.#cursorPath, [this.cursor.encode(this.topic, this.end)])
+  /** Makes the folder and the cursor file, or makes them again if something has taken them away. Call it in a turn. */
+  async ensureFolder(): Promise<void> {
+    const { claim, files, settings } = this.#context
+    await claim.check()
+    if (this.isOnDisk && isInPlace(this.#cursorPath, this.#cursorIdentity)) return
+    if ((await fs.mkdir(this.folder, { recursive: true })) === undefined) await this.#refuseForeignSegments()
+    await this.#cursorTurns.run(() => files.replace(this.#cursorPath, [this.cursor.encode(this.topic, this.end)]))
     await files.syncFolder(settings.dir)
+    this.#cursorIdentity = identityOf(this.#cursorPath)
     this.isOnDisk = true
   }
 
@@ -157,6 +164,16 @@ export class Log {
     }
     const loss = { sequence, records: resumesAt - sequence, file: segment, ...skipped }
     return { loss, next: { sequence: resumesAt, segmentId, position: skipped.to } }
+  }
+
+  /** Two logs in one folder would number their records alike, and the next `open` would pass over some of each. */
+  async #refuseForeignSegments(): Promise<void> {
+    const own = new Set(this.segments.map(({ path }) => path))
+    const found = (await fs.readdir(this.folder)).flatMap((name) => parseEntryFile(this.folder, 'log', name) ?? [])
+    if (found.every(({ path }) => own.has(path))) return
+    this.isOnDisk = false
+    const message = `${this.folder} holds segments that were put there while the spool was open. Close the spool and open it again.`
+    throw new ProducerError('SPOOL_FAILED', message, { topic: this.topic, outcome: 'not-written' })
   }
 
   /** The sequence number after a segment's last record. */

@@ -1,6 +1,7 @@
 import { resolve } from 'node:path'
 import type { Logger, Producer } from '../index.ts'
 import { OptionReader } from './borrowed.ts'
+import { type IdIndexes, toIndexes } from './id-ranges.ts'
 import type { RejectedFilter, SpoolOptions } from './types.ts'
 
 const MIB = 2 ** 20
@@ -60,6 +61,8 @@ export function readDir(read: OptionReader): string {
 export interface Choice {
   hasTopic(topic: string): boolean
   hasId(id: string): boolean
+  /** `null` if every id is chosen. */
+  readonly indexes: IdIndexes | null
 }
 
 export function toChoice(filter: RejectedFilter): Choice {
@@ -70,5 +73,9 @@ export function toChoice(filter: RejectedFilter): Choice {
     read.refuse('ids', 'an array of strings')
   }
   const chosen = ids === undefined ? null : new Set(ids as string[])
-  return { hasTopic: (name) => topic === null || name === topic, hasId: (id) => chosen === null || chosen.has(id) }
+  return {
+    hasTopic: (name) => topic === null || name === topic,
+    hasId: (id) => chosen === null || chosen.has(id),
+    indexes: chosen && toIndexes(chosen),
+  }
 }

@@ -2,9 +2,10 @@
 import { type ErrorCode, ProducerError } from '../index.ts'
 import type { Context } from './context.ts'
 import type { DamageKeeper, Loss } from './damage.ts'
-import { EntryWriter, entryBytes, type Fields, readEntry } from './entry.ts'
+import { EntryWriter, entryBytes, readEntry, type StoredFields } from './entry.ts'
 import { diskFault, ifMissing } from './faults.ts'
 import { withFile } from './files.ts'
+import { overlaps, toIndexes, toRanges } from './id-ranges.ts'
 import { encodeHeader, newEntryFile } from './layout.ts'
 import type { Choice } from './options.ts'
 import { countOf, scan } from './scan.ts'
@@ -12,8 +13,10 @@ import type { RejectedFile, Survey } from './survey.ts'
 import { Gate } from './tasks.ts'
 import type { RejectedRecord } from './types.ts'
 
-/** A file takes more records until it has this size, which bounds the cost of replacing it. */
-const FULL_FILE_BYTES = 2 ** 20
+/** A file takes more records up to this size, which bounds the cost of replacing it. */
+const FULL_FILE_BYTES = 256 * 1024
+/** About what a note adds to a record, apart from the error's message. */
+const NOTE_BYTES = 200
 const NOTE_HEADER = 'millrace-rejection'
 
 /** What is kept beside a record, as JSON in an extra first header. */
@@ -23,8 +26,14 @@ interface Note {
   error: { code: ErrorCode; message: string } & Partial<ProducerError>
 }
 
+/** A record as it is stored, with its note. Only one that is asked for is decoded, as making its error is slow. */
+interface Entry {
+  readonly id: string
+  readonly fields: StoredFields
+}
+
 interface Contents {
-  readonly records: RejectedRecord[]
+  readonly entries: Entry[]
   readonly losses: Loss[]
 }
 
@@ -60,15 +69,21 @@ export class Shelf {
   add(records: readonly RejectedRecord[]): Promise<RejectedRecord[]> {
     return this.#turns.run(async () => {
       const last = this.files.at(-1)
-      const held = last === undefined ? [] : (await this.#read(last)).records
+      const held = last === undefined ? [] : (await this.#read(last)).entries
       const ids = new Set(held.map(({ id }) => id))
+      const wanted = toIndexes(records.map(({ id }) => id))
+      for (const file of this.files.filter((each) => each !== last && overlaps(each.idRanges ?? [], wanted))) {
+        for (const { id } of (await this.#read(file)).entries) ids.add(id)
+      }
       const added = records.filter(({ id }) => !ids.has(id))
       if (added.length === 0) return added
-      if (last !== undefined && last.bytes < FULL_FILE_BYTES && last.number > this.#sealedThrough) {
-        await this.#store(last, [...held, ...added])
+      const entries = added.map(toEntry)
+      const bytes = entries.reduce((sum, { fields }) => sum + entryBytes(fields, true), last?.bytes ?? 0)
+      if (last !== undefined && bytes <= FULL_FILE_BYTES && last.number > this.#sealedThrough) {
+        await this.#store(last, [...held, ...entries])
       } else {
         const number = Math.max(last?.number ?? -1, this.#sealedThrough) + 1
-        await this.#store({ ...newEntryFile(this.#folder, 'rejected', number), count: 0 }, added)
+        await this.#store({ ...newEntryFile(this.#folder, 'rejected', number), count: 0 }, entries)
       }
       return added
     })
@@ -77,13 +92,13 @@ export class Shelf {
   /** Removes the chosen records, a file's worth at a time, each after `take` has dealt with them. Gives their number. */
   async remove(choice: Choice, take: (records: RejectedRecord[]) => Promise<unknown>): Promise<number> {
     let count = 0
-    this.#sealedThrough = this.files.at(-1)?.number ?? this.#sealedThrough
-    for (const file of [...this.files]) {
+    if (choice.indexes === null) this.#sealedThrough = this.files.at(-1)?.number ?? this.#sealedThrough
+    for (const file of this.files.filter((each) => mayHold(each, choice))) {
       await this.#turns.run(async () => {
         if (!this.files.includes(file)) return
-        const { records: held, losses } = await this.#read(file)
+        const { entries: held, losses } = await this.#read(file)
         const chosen = held.filter(({ id }) => choice.hasId(id))
-        if (chosen.length > 0) await take(chosen)
+        if (chosen.length > 0) await take(chosen.map((entry) => toRecord(this.#topic, entry)))
         const kept = held.filter(({ id }) => !choice.hasId(id))
         if (chosen.length > 0 || losses.length > 0 || kept.length === 0) await this.#store(file, kept)
         count += chosen.length
@@ -94,17 +109,17 @@ export class Shelf {
 
   /** Damage is copied out first, as replacing the file would otherwise destroy it unseen. */
   async #read(file: RejectedFile): Promise<Contents> {
-    const contents = await readRejected(this.#topic, file)
+    const contents = await readRejected(file)
     for (const loss of contents.losses) await this.#damage.keep(loss)
     return contents
   }
 
-  async #store(file: RejectedFile, records: readonly RejectedRecord[]): Promise<void> {
+  async #store(file: RejectedFile, entries: readonly Entry[]): Promise<void> {
     const context = this.#context
-    const content = records.length === 0 ? Buffer.alloc(0) : encodeFile(this.#topic, file.marker, records)
-    if (records.length === 0) {
+    const content = entries.length === 0 ? Buffer.alloc(0) : encodeFile(this.#topic, file.marker, entries)
+    if (entries.length === 0) {
       await context.files.remove(file.path)
-      await context.files.syncFolder(this.#folder)
+      await context.files.syncFolder(this.#folder).catch(ifMissing)
       this.files.splice(this.files.indexOf(file), 1)
     } else {
       await context.files.replace(file.path, [content])
@@ -112,9 +127,25 @@ export class Shelf {
     }
     context.bytes += content.length - file.bytes
     file.bytes = content.length
-    file.count = records.length
+    file.count = entries.length
+    file.idRanges = toRanges(entries.map(({ id }) => id))
     context.room.changed()
   }
+}
+
+/** Divides records so that no one `add` makes a file much larger than a full one. */
+export function* inFileLoads<Item extends readonly [unknown, RejectedRecord]>(items: Item[]): Generator<Item[]> {
+  for (let start = 0, end = 0; start < items.length; start = end) {
+    for (let bytes = 0; end < items.length && bytes < FULL_FILE_BYTES; end++) {
+      const [, record] = items[end]
+      bytes += entryBytes(record, true) + NOTE_BYTES + record.error.message.length
+    }
+    yield items.slice(start, end)
+  }
+}
+
+function mayHold({ idRanges }: RejectedFile, { indexes }: Choice): boolean {
+  return idRanges === undefined || indexes === null || overlaps(idRanges, indexes)
 }
 
 /** Yields all that can be read, and then throws if anything could not. */
@@ -124,12 +155,12 @@ export async function* listShelves(
 ): AsyncGenerator<RejectedRecord> {
   let damagedPath: string | null = null
   for (const { topic, files } of shelves.filter((shelf) => choice.hasTopic(shelf.topic))) {
-    for (const file of [...files]) {
-      const { records, losses } = await readRejected(topic, file).catch((cause) => {
+    for (const file of files.filter((each) => mayHold(each, choice))) {
+      const { entries, losses } = await readRejected(file).catch((cause) => {
         throw diskFault(`read ${file.path}`, cause)
       })
       if (losses.some((loss) => loss.records > 0)) damagedPath = file.path
-      yield* records.filter(({ id }) => choice.hasId(id))
+      for (const entry of entries) if (choice.hasId(entry.id)) yield toRecord(topic, entry)
     }
   }
   if (damagedPath === null) return
@@ -137,8 +168,8 @@ export async function* listShelves(
   throw new ProducerError('SPOOL_FAILED', message)
 }
 
-async function readRejected(topic: string, known: RejectedFile): Promise<Contents> {
-  const records: RejectedRecord[] = []
+async function readRejected(known: RejectedFile): Promise<Contents> {
+  const entries: Entry[] = []
   const losses: Loss[] = []
   await withFile(known.path, 'r', async (handle) => {
     // The file may have been replaced since it was listed, and then its count is not known.
@@ -149,29 +180,41 @@ async function readRejected(topic: string, known: RejectedFile): Promise<Content
       const missing = Math.max((run?.firstIndex ?? count) - index, run === null && skipped.to > skipped.from ? 1 : 0)
       if (missing > 0 || skipped.to > skipped.from) losses.push({ sequence: index, records: missing, file, ...skipped })
       if (run === null) return
-      for (const offset of run.offsets.slice(0, -1)) records.push(decodeRecord(topic, run.bytes, offset))
+      for (const offset of run.offsets.slice(0, -1)) {
+        const fields = readEntry(run.bytes, offset)
+        entries.push({ id: noteOf(fields).id, fields })
+      }
       index = run.firstIndex + countOf(run)
     }
   }).catch(ifMissing)
-  return { records, losses }
+  // A damaged file is read by every removal, until one has copied the damage out. Ranges that a write has noted
+  // meanwhile are newer than this reading.
+  if (losses.length > 0) known.idRanges = undefined
+  else if (entries.length > 0) known.idRanges ??= toRanges(entries.map(({ id }) => id))
+  return { entries, losses }
 }
 
-function encodeFile(topic: string, marker: number, records: readonly RejectedRecord[]): Buffer {
-  const header = encodeHeader(topic, records.length)
-  const entries = records.map(({ id, rejectedAt, error, ...fields }): Fields => {
-    const { code, message, retriable, outcome, partition, broker, kafkaCode } = error
-    const note = { id, rejectedAt, error: { code, message, retriable, outcome, partition, broker, kafkaCode } }
-    return { ...fields, headers: [[NOTE_HEADER, JSON.stringify(note)], ...fields.headers] }
-  })
-  const content = Buffer.alloc(entries.reduce((sum, fields) => sum + entryBytes(fields, true), header.length))
+function encodeFile(topic: string, marker: number, entries: readonly Entry[]): Buffer {
+  const header = encodeHeader(topic, entries.length)
+  const content = Buffer.alloc(entries.reduce((sum, { fields }) => sum + entryBytes(fields, true), header.length))
   const writer = new EntryWriter(content, header.copy(content))
-  for (const [index, fields] of entries.entries()) writer.write(marker, index, fields)
+  for (const [index, { fields }] of entries.entries()) writer.write(marker, index, fields)
   return content
 }
 
-function decodeRecord(topic: string, bytes: Buffer, offset: number): RejectedRecord {
-  const fields = readEntry(bytes, offset)
-  const { id, rejectedAt, error }: Note = JSON.parse(String(fields.headers.shift()?.[1]))
-  const { code, message, ...details } = error
-  return { id, topic, ...fields, error: new ProducerError(code, message, { ...details, topic }), rejectedAt }
+function toEntry({ id, rejectedAt, error, ...fields }: RejectedRecord): Entry {
+  const { code, message, retriable, outcome, partition, broker, kafkaCode } = error
+  const note = { id, rejectedAt, error: { code, message, retriable, outcome, partition, broker, kafkaCode } }
+  return { id, fields: { ...fields, headers: [[NOTE_HEADER, Buffer.from(JSON.stringify(note))], ...fields.headers] } }
+}
+
+function toRecord(topic: string, { id, fields }: Entry): RejectedRecord {
+  const { rejectedAt, error: noted } = noteOf(fields)
+  const { code, message, ...details } = noted
+  const error = new ProducerError(code, message, { ...details, topic })
+  return { id, topic, ...fields, headers: fields.headers.slice(1), error, rejectedAt }
+}
+
+function noteOf({ headers }: StoredFields): Note {
+  return JSON.parse(String(headers[0]?.[1]))
 }

@@ -5,6 +5,7 @@ import { readEntry } from './entry.ts'
 import type { EntryFile } from './layout.ts'
 import type { Log } from './log.ts'
 import { countOf, type Run } from './scan.ts'
+import { inBackground } from './tracing.ts'
 import type { RejectedRecord } from './types.ts'
 
 /** Kafka's names for a refusal that is the record's own fault. Brokers up to 2.3 call an invalid record corrupt. */
@@ -43,6 +44,8 @@ export class Shipment {
   readonly #isRetry: boolean
   /** From now on its records are the next shipment's, and a late report must not settle them a second time. */
   #isOver = false
+  /** The flush that covers all that has been sent. In an outage none ends, so one for each `hurry` would pile up. */
+  #flush: Promise<void> | null = null
 
   /** `previous` is what ended the shipment before, if one did. */
   constructor(context: Context, log: Log, previous: ProducerError | null, reported: () => void) {
@@ -75,11 +78,14 @@ export class Shipment {
     if (idHeader !== null) headers.push([idHeader, Buffer.from(idOf(load, sequence))])
     try {
       const { topic } = this.#log
-      const hasRoom = this.#scope.write({ topic, key, value, headers, timestamp, partition, context: sequence })
+      // `spooled` tells a tracer to look for the caller in the headers alone.
+      const record = { topic, key, value, headers, timestamp, partition, context: sequence, spooled: true }
+      const hasRoom = this.#scope.write(record)
+      this.#flush = null
       this.inFlight++
       return hasRoom
     } catch (error) {
-      if (!this.#isHopeless(error as ProducerError, sequence)) throw error
+      if (!this.#isHopeless(error as ProducerError, [sequence])) throw error
       this.refuse(sequence, error as ProducerError)
       return true
     }
@@ -97,7 +103,8 @@ export class Shipment {
 
   /** Ends the linger of what has been sent. Failures come by the reports. */
   hurry(): Promise<void> {
-    return this.#scope.flush().catch(() => {})
+    this.#flush ??= inBackground(() => this.#scope.flush().catch(() => {}))
+    return this.#flush
   }
 
   /** Takes back from the producer whatever it has not stored, and hears its last reports. */
@@ -130,7 +137,7 @@ export class Shipment {
       for (const sequence of sequences) this.#log.cursor.settle(sequence)
       context.delivered += sequences.length
       context.pending -= sequences.length
-    } else if (this.#isHopeless(error, sequences[0])) {
+    } else if (this.#isHopeless(error, sequences)) {
       for (const sequence of sequences) this.refuse(sequence, error)
     } else {
       this.#brokenPartitions.add(partition)
@@ -138,9 +145,11 @@ export class Shipment {
     }
   }
 
-  #isHopeless({ code, kafkaCode, outcome }: ProducerError, sequence: number): boolean {
+  #isHopeless({ code, kafkaCode, outcome }: ProducerError, sequences: readonly number[]): boolean {
     // A batch in doubt fails whole, so it may hold good records. Sent afresh, it is split until the culprit is alone.
-    if (outcome === 'unknown') return false
+    // A lone record that is too large is in doubt if the broker hung up on it, and would be so every time.
+    if (outcome === 'unknown') return code === 'RECORD_TOO_LARGE' && sequences.length === 1
+    const [sequence] = sequences
     // A partition that the producer chose may have gone with a recreated topic, so the record gets a second choice.
     if (code === 'UNKNOWN_PARTITION') {
       return this.#isRetry || fieldsOf(this.#loadOf(sequence), sequence).partition !== undefined

@@ -1,5 +1,5 @@
 import fs from 'node:fs/promises'
-import { dirname, join } from 'node:path'
+import { dirname } from 'node:path'
 import { type AbortOptions, type Bytes, ProducerError, type ProducerRecord, type Serializers } from '../index.ts'
 import type { Group } from './appender.ts'
 import {
@@ -13,7 +13,6 @@ import {
   monotonicMs,
   nextTurn,
   OptionReader,
-  onAbort,
   setInterval,
   sleep,
   withDetails,
@@ -22,11 +21,11 @@ import { Context } from './context.ts'
 import { entryBytes, type Fields, toFields } from './entry.ts'
 import { diskFault, spoolClosed } from './faults.ts'
 import { Lane } from './lane.ts'
-import { checkFormat, FORMAT_FILE, FORMAT_TEXT, headerBytesOf } from './layout.ts'
-import { lock, type Unlock } from './lock.ts'
+import { checkFormat, headerBytesOf } from './layout.ts'
 import { toChoice, toSettings } from './options.ts'
 import { listShelves } from './shelf.ts'
 import { emptySurvey, type Survey, surveySpool } from './survey.ts'
+import { addCallerContext, inBackground } from './tracing.ts'
 import type {
   RejectedFilter,
   RejectedRecord,
@@ -59,7 +58,6 @@ const CLOSE_POLL_MS = 10
 export class Spool<Key = Bytes, Value = Bytes> {
   readonly #context: Context
   readonly #serializers: Serializers<unknown, unknown>
-  readonly #unlock: Unlock
   readonly #lanes = new Map<string, Lane>()
   /** Calls of `resend` and `discard` that `close` must wait for. */
   readonly #removals = new Set<Promise<unknown>>()
@@ -70,20 +68,23 @@ export class Spool<Key = Bytes, Value = Bytes> {
   #drained: Promise<void> | null = null
   #closing: Promise<void> | null = null
 
-  private constructor(context: Context, unlock: Unlock) {
+  private constructor(context: Context) {
     if (!(context instanceof Context)) {
       throw new ProducerError('INVALID_STATE', 'A spool is not made with new. Use await Spool.open(options).')
     }
     this.#context = context
     this.#serializers = context.settings.producer.serializers
-    this.#unlock = unlock
+    context.claim.onLost = (error) => {
+      context.log('error', error.message)
+      clearInterval(this.#tidyTimer)
+      for (const { drain } of this.#lanes.values()) drain.halt(error)
+    }
   }
 
   /** Opens or makes a spool, and begins to deliver what it holds. It does not need Kafka to be up. */
   static async open<Key = Bytes, Value = Bytes>(options: SpoolOptions<Key, Value>): Promise<Spool<Key, Value>> {
     const context = new Context(toSettings(options))
     const { dir } = context.settings
-    let unlock: Unlock | undefined
     try {
       const firstMade = await fs.mkdir(dir, { recursive: true, mode: 0o700 })
       for (let made = dir; firstMade !== undefined && made.length >= firstMade.length; made = dirname(made)) {
@@ -91,16 +92,16 @@ export class Spool<Key = Bytes, Value = Bytes> {
       }
       // Before the lock as well, so that a newer version's folder is not touched at all.
       await checkFormat(dir)
-      unlock = await lock(dir)
+      await context.claim.take()
       const isSpool = await checkFormat(dir)
       const surveys = await surveySpool(dir)
-      if (!isSpool) await context.files.replace(join(dir, FORMAT_FILE), [Buffer.from(FORMAT_TEXT)])
-      const spool = new Spool<Key, Value>(context, unlock)
+      await context.claim.sign(isSpool)
+      const spool = new Spool<Key, Value>(context)
       await spool.#start(surveys)
       return spool
     } catch (cause) {
       await context.files.closeAll()
-      await unlock?.()
+      await context.claim.release()
       throw diskFault(`open ${dir}`, cause)
     }
   }
@@ -151,6 +152,10 @@ export class Spool<Key = Bytes, Value = Bytes> {
     const error = this.#lostWrites ?? results.find((result) => result.status === 'rejected')?.reason
     this.#lostWrites = null
     if (error !== undefined) throw error
+    if (this.#context.pending === 0) return
+    await this.#context.claim.check().catch((cause) => {
+      throw diskFault(`keep its lock in ${this.#context.settings.dir}`, cause)
+    })
   }
 
   /**
@@ -164,10 +169,8 @@ export class Spool<Key = Bytes, Value = Bytes> {
     for (const { drain, end } of targets) drain.hurry(end)
     await this.sync()
     for (const { drain, end } of targets) {
-      const stopListening = signal && onAbort(signal, () => drain.watch.changed())
-      await drain.watch.until(() => drain.savedThrough >= end || drain.haltedBy !== null || signal?.aborted === true)
-      stopListening?.()
-      if (drain.savedThrough >= end) continue
+      await drain.saved.until(end, signal)
+      if (drain.saved.value >= end) continue
       throw drain.haltedBy ?? abortedError(signal as AbortSignal, 'The records are on disk, and still being sent.')
     }
   }
@@ -244,7 +247,7 @@ export class Spool<Key = Bytes, Value = Bytes> {
     for (const result of results) if (result.status === 'rejected') throw result.reason
     const isHigh = ({ log }: Lane) => Number(this.#context.settings.producer.priorityOf(log.topic) === 'high')
     for (const lane of [...this.#lanes.values()].sort((one, other) => isHigh(other) - isHigh(one))) lane.drain.wake()
-    this.#tidyTimer = setInterval(() => this.#tidy(), TIDY_INTERVAL_MS).unref()
+    this.#tidyTimer = inBackground(() => setInterval(() => this.#tidy(), TIDY_INTERVAL_MS).unref())
   }
 
   #addLane(survey: Survey): Lane {
@@ -257,6 +260,8 @@ export class Spool<Key = Bytes, Value = Bytes> {
   }
 
   #tidy(): void {
+    // Puts back a deleted lock. If that fails, the next use of a file tells.
+    this.#context.claim.check().catch(() => {})
     for (const [topic, lane] of this.#lanes) {
       if (lane.isVacant) this.#lanes.delete(topic)
       else lane.tidy()
@@ -271,10 +276,13 @@ export class Spool<Key = Bytes, Value = Bytes> {
     try {
       topic = this.#checkTopic(record.topic)
       const fields = toFields(record, topic, this.#serializers)
+      const { claim, settings } = this.#context
+      addCallerContext(settings.producer, fields)
+      if (claim.lost !== null) throw claim.lost
       // Last, as the user's code above may have closed the spool.
       if (this.#closing !== null) throw spoolClosed('Open it again to append.')
       const bytes = this.#admit(topic, fields)
-      const lane = this.#lanes.get(topic) ?? this.#addLane(emptySurvey(this.#context.settings.dir, topic))
+      const lane = this.#lanes.get(topic) ?? this.#addLane(emptySurvey(settings.dir, topic))
       return lane.appender.add(fields, bytes)
     } catch (thrown) {
       const error =
@@ -333,8 +341,11 @@ export class Spool<Key = Bytes, Value = Bytes> {
   ): Promise<{ count: number }> {
     const choice = toChoice(filter)
     if (this.#closing !== null) throw spoolClosed('Open it again to resend or discard.')
-    const lanes = [...this.#lanes.values()].filter(({ log }) => choice.hasTopic(log.topic))
+    const lanes = [...this.#lanes.values()].filter(
+      ({ log, shelf }) => shelf.files.length > 0 && choice.hasTopic(log.topic),
+    )
     const removeAll = async (): Promise<{ count: number }> => {
+      await this.#context.claim.check()
       let count = 0
       for (const lane of lanes) count += await lane.shelf.remove(choice, (records) => take(lane, records))
       return { count }
@@ -361,7 +372,7 @@ export class Spool<Key = Bytes, Value = Bytes> {
     const reason = spoolClosed('The records that are left are sent after the next open.')
     await Promise.all(lanes.map((lane) => lane.close(reason)))
     await this.#context.files.closeAll()
-    await this.#unlock()
+    await this.#context.claim.release()
     if (this.#lostWrites !== null) throw this.#lostWrites
   }
 

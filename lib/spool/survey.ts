@@ -6,6 +6,7 @@ import { ProducerError } from '../index.ts'
 import { CURSOR_BYTES, Cursor, type Place, placeAt } from './cursor.ts'
 import { ifMissing } from './faults.ts'
 import { readAt, TEMPORARY_SUFFIX, withFile } from './files.ts'
+import type { IdRanges } from './id-ranges.ts'
 import {
   CURSOR_FILE,
   DAMAGED_SUFFIX,
@@ -24,6 +25,8 @@ const FOLDERS_AT_ONCE = 8
 
 export interface RejectedFile extends EntryFile {
   count: number
+  /** Known once this process has read or written the file. */
+  idRanges?: IdRanges | undefined
 }
 
 export interface Survey {

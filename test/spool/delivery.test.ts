@@ -215,6 +215,57 @@ test('what was stored behind a batch of unknown fate is sent again behind it, so
     assert.equal(rig.cluster.values('events'), [...values, ...values])
   }))
 
+for (const [what, code, values, rejected] of [
+  ['a lone record in doubt that is too large is set aside', 'RECORD_TOO_LARGE', ['a'], 1],
+  ['a batch in doubt that is too large is sent again, as it may hold good records', 'RECORD_TOO_LARGE', ['a', 'b'], 0],
+  ['a lone record in doubt for any other reason is sent again', 'BROKER_REFUSED', ['a'], 0],
+] as const) {
+  test(`${what}, and the topic goes on`, () =>
+    withRig(ONE_TOPIC, async (rig) => {
+      const producer = rig.producer()
+      const scope = producer.scope.bind(producer)
+      let error: ProducerError | undefined = new ProducerError(code, 'No answer came.', { outcome: 'unknown' })
+      // The first batch is stored, and reported as in doubt.
+      producer.scope = (options) =>
+        scope({
+          ...options,
+          onBatches(reports) {
+            options?.onBatches?.(reports.map((report) => ({ ...report, error })))
+            error = undefined
+          },
+        })
+      const spool = await rig.open({ producer })
+      await appendAll(spool, recordsOf('events', values))
+      await spool.flush()
+      await spool.append({ topic: 'events', value: 'next' })
+      await spool.flush()
+
+      assert.equal(rig.cluster.values('events'), [...values, ...(rejected ? [] : values), 'next'])
+      assert.is(spool.stats().rejected, rejected)
+    }))
+}
+
+test('aborted flushes in an outage leave nothing waiting in the producer', () =>
+  withRig(ONE_TOPIC, async (rig) => {
+    const producer = rig.producer({ connect: () => Promise.reject(new Error('no network')) })
+    const makeScope = producer.scope.bind(producer)
+    let flushes = 0
+    producer.scope = ((options: never) => {
+      const scope = makeScope(options)
+      const flush = scope.flush.bind(scope)
+      const counted = () => {
+        flushes++
+        return flush()
+      }
+      return Object.assign(scope, { flush: counted })
+    }) as typeof makeScope
+    const spool = await rig.open({ producer })
+    await spool.append({ topic: 'events', value: 'a' })
+    await until('the record to be handed over', () => producer.stats().records.pending === 1)
+    for (let count = 0; count < 20; count++) await refusal(spool.flush({ signal: AbortSignal.abort() }), 'ABORTED')
+    assert.is(flushes, 1)
+  }))
+
 test('a missing topic holds its records and says so, and holds up no other topic', () =>
   withRig({ ...ONE_TOPIC, autoCreateTopics: false }, async (rig) => {
     const spool = await rig.open({}, { unknownTopicTimeoutMs: 1 })

@@ -3,6 +3,7 @@ import { join } from 'node:path'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { inspectSpool, listRejected, type RejectedRecord } from '../../lib/spool/index.ts'
+import { withDisk } from './disk.ts'
 import { appendAll, collect, memoryLogger, numbers, recordsOf, refusal, until, withRig } from './rig.ts'
 
 const STRICT = { topics: { events: { maxMessageBytes: 1000 }, keyed: { compacted: true } } }
@@ -77,7 +78,7 @@ test('many set-aside records share few files, and resending them in vain keeps e
     const spool = await rig.open()
     await appendAll(spool, recordsOf('keyed', numbers(9000)))
     await spool.flush()
-    assert.ok(rig.files('keyed', '.rejected').length <= 6)
+    assert.ok(rig.files('keyed', '.rejected').length <= 30)
     assert.equal(await spool.resend(), { count: 9000 })
     await spool.flush()
 
@@ -155,5 +156,30 @@ test('damage among set-aside records is told after the others are listed, and is
     assert.ok(readFileSync(rig.files('keyed', '.damaged')[0]).includes('Second'))
     assert.equal([spool.stats().rejected, spool.stats().damaged], [0, 1])
   }))
+
+test('a discard or a listing by id reads one small file, however many records are set aside', () =>
+  withDisk((disk) =>
+    withRig(STRICT, async (rig) => {
+      const filling = await rig.open({}, { maxRecordBytes: 1500 })
+      await appendAll(filling, recordsOf('events', Array(2000).fill(LARGE)))
+      await filling.flush()
+      await filling.close()
+      const spool = await rig.open()
+      const ids = (await collect(spool.rejected())).map(({ id }) => id)
+
+      for (const chosen of [[ids[1000]], [ids[0], ids[1999]]]) {
+        disk.readBytes = 0
+        assert.is((await collect(spool.rejected({ ids: chosen }))).length, chosen.length)
+        assert.equal(await spool.discard({ ids: chosen }), { count: chosen.length })
+        assert.ok(disk.readBytes < chosen.length * 600_000, `${disk.readBytes} bytes were read`)
+      }
+      assert.equal(await spool.discard({ ids: ids.filter((_, index) => index % 2 === 1) }), { count: 999 })
+      const left = (await collect(listRejected(rig.dir))).map(({ id }) => id)
+      assert.equal(
+        left,
+        ids.filter((_, index) => index % 2 === 0 && index !== 0 && index !== 1000),
+      )
+    }),
+  ))
 
 test.run()
