@@ -1,10 +1,11 @@
 import { endOf, type Partition } from '../state/partition.ts'
-import { recordsOf } from '../wire/batch.ts'
+import { AT, recordsOf } from '../wire/batch.ts'
 import { CODE } from '../wire/error-codes.ts'
 import type { RequestBody, ResponseBody } from '../wire/messages.ts'
 import { type Call, type Handler, injectedError, judgeRead, ledPartition, mapPartitions } from './call.ts'
 
 const READ_COMMITTED = 1
+const NO_EPOCH = -1
 const LATEST = -1n
 const EARLIEST = -2n
 const MAX_TIMESTAMP = -3n
@@ -15,8 +16,9 @@ function readablePartition(
   asked: { partition: number; leaderEpoch: number },
 ): Partition | number {
   const partition = injectedError(call, topic, asked.partition) || ledPartition(call, topic, asked.partition)
-  if (typeof partition === 'number' || asked.leaderEpoch <= partition.leaderEpoch) return partition
-  return CODE.UNKNOWN_LEADER_EPOCH
+  if (typeof partition === 'number' || asked.leaderEpoch === NO_EPOCH) return partition
+  if (asked.leaderEpoch < partition.leaderEpoch) return CODE.FENCED_LEADER_EPOCH
+  return asked.leaderEpoch > partition.leaderEpoch ? CODE.UNKNOWN_LEADER_EPOCH : partition
 }
 
 function visibleEnd(call: Call, partition: Partition, isolationLevel: number): bigint {
@@ -52,17 +54,9 @@ function read(request: RequestBody<'Fetch'>, call: Call): { isReady: boolean; re
       return { partition: asked.partition, errorCode: typeof log === 'number' ? log : CODE.OFFSET_OUT_OF_RANGE }
     }
     const end = visibleEnd(call, log, request.isolationLevel)
-    const limitBytes = Math.min(request.maxBytes, totalBytes + asked.maxBytes)
-    const batches: Buffer[] = []
-    let reached = asked.offset
-    for (let position = log.positionOf(asked.offset); position < log.entries.length; position++) {
-      const entry = log.entries[position]
-      // The first batch goes whatever its size, or a consumer could never get past it.
-      if (entry.baseOffset >= end || (totalBytes > 0 && totalBytes + entry.bytes.length > limitBytes)) break
-      totalBytes += entry.bytes.length
-      batches.push(entry.bytes)
-      reached = endOf(entry)
-    }
+    const limitBytes = Math.min(request.maxBytes - totalBytes, asked.maxBytes)
+    const { records, reached } = slice(log, asked.offset, end, limitBytes, totalBytes === 0)
+    totalBytes += records.length
     const aborted = call.world.settings.breakRule === 'isolation' ? [] : log.aborted
     return {
       partition: asked.partition,
@@ -73,10 +67,35 @@ function read(request: RequestBody<'Fetch'>, call: Call): { isReady: boolean; re
         request.isolationLevel === READ_COMMITTED
           ? aborted.filter(({ firstOffset, markerOffset }) => markerOffset >= asked.offset && firstOffset < reached)
           : null,
-      records: Buffer.concat(batches),
+      records,
     }
   })
   return { isReady: hasError || totalBytes >= request.minBytes, response: { topics } }
+}
+
+/**
+ * The log's bytes from the batch that holds `offset`. As in Kafka they are cut at the limit, even within a batch. A
+ * response's first batch goes whole whatever its size, or a consumer could never get past it.
+ */
+function slice(
+  log: Partition,
+  offset: bigint,
+  end: bigint,
+  limitBytes: number,
+  isFirst: boolean,
+): { records: Buffer; reached: bigint } {
+  const pieces: Buffer[] = []
+  let roomBytes = limitBytes
+  let reached = offset
+  for (let position = log.positionOf(offset); position < log.entries.length; position++) {
+    const entry = log.entries[position]
+    if (pieces.length === 0 && entry.bytes.length > roomBytes) roomBytes = isFirst ? entry.bytes.length : 0
+    if (entry.baseOffset >= end || roomBytes <= 0) break
+    pieces.push(entry.bytes.subarray(0, roomBytes))
+    roomBytes -= entry.bytes.length
+    reached = endOf(entry)
+  }
+  return { records: Buffer.concat(pieces), reached }
 }
 
 export const ListOffsets: Handler<'ListOffsets'> = (request, call, reply) => {
@@ -84,9 +103,15 @@ export const ListOffsets: Handler<'ListOffsets'> = (request, call, reply) => {
     const log = readablePartition(call, topic, asked)
     if (typeof log === 'number') return { partition: asked.partition, errorCode: log }
     const found = findOffset(log, asked.timestamp, visibleEnd(call, log, request.isolationLevel))
-    return { partition: asked.partition, ...found }
+    return { partition: asked.partition, ...found, leaderEpoch: leaderEpochAt(log, found.offset) }
   })
   reply({ topics })
+}
+
+/** The leader epoch under which `offset` was written, or will be. */
+function leaderEpochAt(log: Partition, offset: bigint | undefined): number {
+  if (offset === undefined) return NO_EPOCH
+  return log.entries.at(log.positionOf(offset))?.bytes.readInt32BE(AT.leaderEpoch) ?? log.leaderEpoch
 }
 
 function findOffset(log: Partition, timestamp: bigint, end: bigint): { offset?: bigint; timestamp?: bigint } {
