@@ -51,8 +51,23 @@ export class Announcer implements Watcher {
   }
 
   log(level: keyof Logger, message: string): void {
-    const logger = this.#logger
-    if (logger === null) return
+    const line = this.#lineFor(level, message)
+    if (line !== null) this.later(() => this.#write(level, line))
+  }
+
+  /** It is called where user code may run, so the logger hears of a throw at once. */
+  guard(what: string, task: () => unknown): void {
+    attempt(task, (thrown) => {
+      const message = `${what} threw: ${messageOf(thrown)}`
+      const line = this.#lineFor('error', message)
+      if (line !== null) this.#write('error', line)
+      else if (this.#logger === null) this.#warnOnce(message)
+    })
+  }
+
+  /** `null` if there is no logger, or the level has had its lines for this second. */
+  #lineFor(level: keyof Logger, message: string): string | null {
+    if (this.#logger === null) return null
     const nowMs = this.#host.nowMs()
     let allowance = this.#allowances.get(level)
     let skipped = 0
@@ -61,22 +76,15 @@ export class Announcer implements Watcher {
       allowance = { sinceMs: nowMs, lines: 0 }
       this.#allowances.set(level, allowance)
     }
-    if (++allowance.lines > MAX_LINES_PER_SECOND) return
-    const line = `millrace: ${message}${skipped > 0 ? ` (${skipped} earlier lines were left out.)` : ''}`
-    this.later(() =>
-      attempt(
-        () => logger[level](line),
-        (thrown) => this.#warnOnce(`The logger threw: ${messageOf(thrown)}`),
-      ),
-    )
+    if (++allowance.lines > MAX_LINES_PER_SECOND) return null
+    return `millrace: ${message}${skipped > 0 ? ` (${skipped} earlier lines were left out.)` : ''}`
   }
 
-  guard(what: string, task: () => unknown): void {
-    attempt(task, (thrown) => {
-      const message = `${what} threw: ${messageOf(thrown)}`
-      if (this.#logger === null) this.#warnOnce(message)
-      else this.log('error', message)
-    })
+  #write(level: keyof Logger, line: string): void {
+    attempt(
+      () => this.#logger?.[level](line),
+      (thrown) => this.#warnOnce(`The logger threw: ${messageOf(thrown)}`),
+    )
   }
 
   #warnOnce(message: string): void {

@@ -103,8 +103,13 @@ export function invalidConfig(message: string): ProducerError {
   return new ProducerError('INVALID_CONFIG', message)
 }
 
+/** Never throws, though user code can throw a value that has no text, such as an object without a prototype. */
 export function messageOf(thrown: unknown): string {
-  return thrown instanceof Error ? thrown.message : String(thrown)
+  try {
+    return String(thrown instanceof Error ? thrown.message : thrown)
+  } catch {
+    return 'a value that cannot be shown as text'
+  }
 }
 
 /** Checked per batch, in production too. The engine catches the throw and fails the producer, not the process. */

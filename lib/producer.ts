@@ -100,7 +100,7 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
   }
 
   write(record: ProducerRecord<Key, Value>): boolean {
-    return this.#intake.write(record, record?.context)
+    return this.#intake.write(record)
   }
 
   drained(topic?: string): Promise<void> {

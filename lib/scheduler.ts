@@ -33,6 +33,7 @@ export class Scheduler {
   readonly #heap: Alarm[] = []
   readonly #wake = new Alarm(() => {})
   #userTasks: (() => void)[] = []
+  #userTasksRequested = false
   #pumpRequested = false
   #timerAtMs = NEVER
   #cancelTimer: (() => void) | null = null
@@ -70,22 +71,29 @@ export class Scheduler {
       this.#crash(thrown)
     }
     this.#armTimer()
-    this.#runUserTasks()
     this.#handling = false
+    this.#runUserTasks()
   }
 
   /** Runs `task`, which must not throw, once the engine is in a state that user code may see. */
   afterPump(task: () => void): void {
     this.#userTasks.push(task)
-    if (this.#userTasks.length === 1 && !this.#handling) this.#host.defer(() => this.#runUserTasks())
+    if (this.#handling || this.#userTasksRequested) return
+    this.#userTasksRequested = true
+    this.#host.defer(this.#requestedUserTasks)
   }
 
+  readonly #requestedUserTasks = (): void => {
+    this.#userTasksRequested = false
+    this.#runUserTasks()
+  }
+
+  /** Tasks that these add wait for the next turn, or a hook whose every send is refused would starve the event loop. */
   #runUserTasks(): void {
-    while (this.#userTasks.length > 0) {
-      const tasks = this.#userTasks
-      this.#userTasks = []
-      for (const task of tasks) task()
-    }
+    const tasks = this.#userTasks
+    if (tasks.length === 0) return
+    this.#userTasks = []
+    for (const task of tasks) task()
   }
 
   /** Moves the alarm to `atMs`; `NEVER` cancels it. From outside a pump, request one too: it arms the timer. */

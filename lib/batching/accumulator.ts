@@ -36,6 +36,12 @@ export interface AccumulatorListener {
   rejected(batch: Batch, error: ProducerError): void
 }
 
+/** The scope that a record is sent through. */
+export interface RecordSource {
+  /** Whose the record is, or throws if the scope takes none. Asked last, as user code may have flushed or closed it. */
+  admit(): Owner
+}
+
 /** Encodes each record, at the call, into its partition's open batch. */
 export class Accumulator {
   readonly store: BatchStore
@@ -63,6 +69,9 @@ export class Accumulator {
   /**
    * Accepts a record, or throws a `ProducerError` and leaves no trace. The fields that serializers and interceptors
    * may have replaced are passed apart, so that no copy of the record is needed.
+   *
+   * Getters and the partitioner may call back into the producer. They have all run by the time the record is staged,
+   * and no user code may run from then on: it would overwrite the staged fields.
    */
   append(
     record: ProducerRecord<unknown, unknown>,
@@ -70,10 +79,11 @@ export class Accumulator {
     value: unknown,
     headers: unknown,
     context: unknown,
-    owner: Owner,
+    source: RecordSource,
     waiter: Waiter | null,
   ): Topic {
     const { topic: name, partition: asked, timestamp } = record
+    const givenMs = timestamp === undefined || timestamp === null ? -1 : checkTimestamp(timestamp)
     const topic = this.#lastTopic !== null && this.#lastTopic.name === name ? this.#lastTopic : this.#findTopic(name)
     const { partitioner } = topic.settings
     let partition = NO_PARTITION
@@ -86,8 +96,9 @@ export class Accumulator {
 
     const fields = this.#stager.fields
     this.#stager.stage(key, value, headers)
+    const owner = source.admit()
     if (--this.#clockUsesLeft < 0) this.#readClocks()
-    fields.timestampMs = timestamp === undefined || timestamp === null ? this.#wallClockMs : checkTimestamp(timestamp)
+    fields.timestampMs = givenMs < 0 ? this.#wallClockMs : givenMs
     if (waiter !== null) waiter.timestampMs = fields.timestampMs
 
     if (topic.unrouted !== null) this.#hold(topic.unrouted, partition, owner, context, waiter)

@@ -24,6 +24,23 @@ function isBytes(value: unknown): value is Uint8Array {
   return value instanceof Uint8Array || isUint8Array(value)
 }
 
+/** A subclass or a proxy could run code whenever it is touched, so its bytes are copied. `null` if it is not bytes. */
+function plainBytes(field: unknown): Uint8Array | null {
+  if (ArrayBuffer.isView(field) && (field.constructor === Buffer || field.constructor === Uint8Array)) {
+    return field as Uint8Array
+  }
+  return isBytes(field) ? new Uint8Array(field) : null
+}
+
+/** A view whose buffer was transferred or shrunk looks empty, and must not be sent as if it were. */
+function checkAttached(what: string, empty: Uint8Array): void {
+  try {
+    empty.at(0)
+  } catch (cause) {
+    throw invalidRecord(`${what} has lost its bytes: its ArrayBuffer was transferred or shrunk. Send it first.`, cause)
+  }
+}
+
 function wrongType(
   what: string,
   value: unknown,
@@ -72,7 +89,12 @@ export function headerEntries(headers: unknown): Iterable<readonly [unknown, unk
   throw invalidRecord(`The record's headers must be an object, a Map or an array of pairs, not ${kindOf(headers)}.`)
 }
 
-/** Checks a record's key, value and headers, and lays them out in `fields` before any batch is touched. */
+/**
+ * Checks a record's key, value and headers, and lays them out in `fields` before any batch is touched.
+ *
+ * Reading headers can run the user's getters and iterators, which may send records through this same stager. So all is
+ * read first, and only then encoded.
+ */
 export class RecordStager {
   readonly fields = new RecordFields()
   readonly #maxRecordBytes: number
@@ -82,7 +104,9 @@ export class RecordStager {
   #headers = this.#memory.scratch
   /** While values are ASCII their length is their size, and measuring them would double the cost of a record. */
   #expectsAscii = true
-  #stagings = 0
+  /** The names and values of the headers that were read, in turn. A getter's own record stacks its headers on top. */
+  readonly #pairs: unknown[] = []
+  #pairsEnd = 0
 
   constructor(maxRecordBytes: number) {
     this.#maxRecordBytes = maxRecordBytes
@@ -90,11 +114,13 @@ export class RecordStager {
 
   stage(key: unknown, value: unknown, headers: unknown): void {
     const fields = this.fields
-    this.#stagings = (this.#stagings + 1) & 0xffff
-    fields.headers = null
-    fields.headerBytes = 0
-    fields.headerCount = 0
-    if (headers !== undefined && headers !== null) this.#stageHeaders(headers)
+    const bytes = typeof value === 'string' ? null : plainBytes(value)
+    if (typeof key === 'object' && key !== null) key = plainBytes(key) ?? key
+    if (headers === undefined || headers === null) {
+      fields.headers = null
+      fields.headerBytes = 0
+      fields.headerCount = 0
+    } else this.#stageHeaders(headers)
 
     if (key === undefined || key === null) {
       fields.key = null
@@ -105,9 +131,10 @@ export class RecordStager {
       fields.value = value
       fields.valueBytes = value.length
       if (!this.#expectsAscii) this.#measure(value)
-    } else if (isBytes(value)) {
-      fields.value = value
-      fields.valueBytes = value.length
+    } else if (bytes !== null) {
+      fields.value = bytes
+      fields.valueBytes = bytes.length
+      if (fields.valueBytes === 0) checkAttached("The record's value", bytes)
     } else if (value === null) {
       fields.value = null
       fields.valueBytes = -1
@@ -123,6 +150,7 @@ export class RecordStager {
   clear(): void {
     this.stage(null, null, null)
     this.#memory.forget()
+    if (this.#pairs.length > 0) this.#pairs.length = 0
   }
 
   #measure(value: string): void {
@@ -140,46 +168,73 @@ export class RecordStager {
     }
     fields.key = isBytes(key) ? key : (toBuffer('key', key) as Buffer)
     fields.keyBytes = fields.key.length
+    if (fields.keyBytes === 0) checkAttached("The record's key", fields.key)
   }
 
   #stageHeaders(headers: unknown): void {
-    const staging = this.#stagings
-    const memory = this.#memory
-    memory.begin()
-    this.#headers = memory.scratch
+    const start = this.#pairsEnd
+    try {
+      this.#readHeaders(headers)
+      this.#encodeHeaders(start, this.#pairsEnd)
+    } finally {
+      this.#pairsEnd = start
+    }
+  }
+
+  #readHeaders(headers: unknown): void {
     if ((headers as object).constructor === Object) {
       // `for…in` makes no array. V8 answers this form of the own-property test from the loop's cache.
       for (const name in headers as object) {
         // biome-ignore lint/suspicious/noPrototypeBuiltins: Object.hasOwn is a real call here
         if (Object.prototype.hasOwnProperty.call(headers, name)) {
-          this.#stageHeader(name, (headers as Record<string, unknown>)[name])
+          this.#readHeader(name, (headers as Record<string, unknown>)[name])
         }
       }
     } else {
       for (const [name, value] of headerEntries(headers)) {
         if (typeof name !== 'string') throw invalidRecord(`A header's name must be a string, not ${kindOf(name)}.`)
-        this.#stageHeader(name, value)
+        this.#readHeader(name, value)
       }
     }
-    if (staging !== this.#stagings) throw invalidRecord('A getter in the headers sent a record. Compute headers first.')
-    this.fields.headers = this.#headers === memory.scratch ? memory.keep(this.fields.headerBytes) : this.#headers
   }
 
-  #stageHeader(name: string, value: unknown): void {
-    if (typeof value === 'string' || !Array.isArray(value)) this.#stagePair(name, value)
-    else for (const each of value) this.#stagePair(name, each)
+  #readHeader(name: string, value: unknown): void {
+    if (typeof value === 'string') this.#keepPair(name, value)
+    else if (Array.isArray(value)) for (const each of value) this.#readValue(name, each)
+    else this.#readValue(name, value)
   }
 
-  #stagePair(name: string, value: unknown): void {
+  #readValue(name: string, value: unknown): void {
     if (value === undefined) return
-    this.#putText(name)
-    if (typeof value === 'string') this.#putText(value)
-    else if (value === null) this.#putLength(-1)
-    else if (isBytes(value)) {
-      const at = this.#putLength(value.length)
-      if (value.length > 0) this.#headers.set(value, at)
-    } else throw wrongType(`The value of header ${JSON.stringify(name.slice(0, 100))}`, value, 'as with String()')
-    this.fields.headerCount++
+    if (typeof value === 'string' || value === null || isBytes(value)) this.#keepPair(name, plainBytes(value) ?? value)
+    else throw wrongType(`The value of header ${JSON.stringify(name.slice(0, 100))}`, value, 'as with String()')
+  }
+
+  #keepPair(name: string, value: unknown): void {
+    const at = this.#pairsEnd
+    this.#pairs[at] = name
+    this.#pairs[at + 1] = value
+    this.#pairsEnd = at + 2
+  }
+
+  #encodeHeaders(start: number, end: number): void {
+    const { fields } = this
+    const memory = this.#memory
+    memory.begin()
+    this.#headers = memory.scratch
+    fields.headerBytes = 0
+    fields.headerCount = (end - start) >> 1
+    for (let index = start; index < end; index++) {
+      const part = this.#pairs[index] as string | Uint8Array | null
+      if (typeof part === 'string') this.#putText(part)
+      else if (part === null) this.#putLength(-1)
+      else {
+        const at = this.#putLength(part.length)
+        if (part.length > 0) this.#headers.set(part, at)
+        else checkAttached("A header's value", part)
+      }
+    }
+    fields.headers = this.#headers === memory.scratch ? memory.keep(fields.headerBytes) : this.#headers
   }
 
   #putText(text: string): void {

@@ -3,11 +3,13 @@ import { ProducerError } from '../errors.ts'
 import { HandlerCalls } from './handler-calls.ts'
 import type { Interceptor } from './intercept.ts'
 import { Untold } from './ledger.ts'
+import { RefusalPacer } from './refusal-pacer.ts'
 
 /** What the scopes of one producer share. */
 export class Hub {
   readonly engine: Engine
   readonly untold: Untold
+  readonly refusals: RefusalPacer
   readonly handlers = new HandlerCalls()
   interceptors: readonly Interceptor[] = []
   /** Rises with every flush of any scope, so that one comparison tells a scope that its spans are still open. */
@@ -28,6 +30,7 @@ export class Hub {
   constructor(engine: Engine) {
     this.engine = engine
     this.untold = new Untold(engine.host)
+    this.refusals = new RefusalPacer(engine.host)
     this.reviewWariness()
   }
 

@@ -1,4 +1,4 @@
-import type { Accumulator } from '../batching/accumulator.ts'
+import type { Accumulator, RecordSource } from '../batching/accumulator.ts'
 import type { Batch, Fate, Owner, Terms } from '../batching/batch.ts'
 import type { Budget } from '../batching/budget.ts'
 import { invalidRecord } from '../batching/record-stager.ts'
@@ -70,7 +70,7 @@ class Cohort implements Owner {
 const asItIs = (context: unknown): unknown => context
 
 /** The working part of a scope: takes records in, and keeps account of their fates. */
-export class Intake {
+export class Intake implements RecordSource {
   readonly hub: Hub
   readonly settings: IntakeSettings
   /** The failure that stopped this scope. */
@@ -129,9 +129,10 @@ export class Intake {
     return new Intake(this.hub, this, { ...this.settings, failureMode: 'stop' }, observer)
   }
 
-  write(record: AnyRecord, context: unknown): boolean {
+  /** A `tag` is stored in place of the record's context. */
+  write(record: AnyRecord, tag?: number): boolean {
     try {
-      return !this.#budget.isCongested(this.#accept(record, context, null))
+      return !this.#budget.isCongested(this.#accept(record, tag ?? record?.context, null))
     } catch (thrown) {
       const error = this.#refuse(thrown, record)
       if (this.settings.failureMode !== 'drop') throw error
@@ -152,7 +153,7 @@ export class Intake {
         waiter.span = this.#cohort.spans[0]
         if (signal !== undefined) waiter.abortOn(signal)
       } catch (thrown) {
-        reject(this.#refuse(thrown, record))
+        this.hub.refusals.reject(reject, this.#refuse(thrown, record))
       }
     })
   }
@@ -254,7 +255,7 @@ export class Intake {
       throw invalidRecord(`A record must be an object such as { topic, value }, not ${kindOf(record)}.`)
     }
     if (this.#isWary || this.hub.isWary) return this.#acceptWarily(record, context, waiter)
-    return this.#accumulator.append(record, record.key, record.value, record.headers, context, this.#owner(), waiter)
+    return this.#accumulator.append(record, record.key, record.value, record.headers, context, this, waiter)
   }
 
   #acceptWarily(record: AnyRecord, context: unknown, waiter: RecordWaiter | null): Topic {
@@ -272,15 +273,19 @@ export class Intake {
         key = serialize('key', serializers.key, key, record.topic)
         value = serialize('value', serializers.value, value, record.topic)
       }
-      // Last, as the user's code above may have closed or stopped the producer.
-      const refusal = this.#refusal()
-      if (refusal !== null) throw refusal
-      return this.#accumulator.append(record, key, value, headers, context, this.#owner(), waiter)
+      // `admit` asks again. Asking now too spares a refused record its partitioner and a new topic.
+      this.#throwIfRefusing()
+      return this.#accumulator.append(record, key, value, headers, context, this, waiter)
     } catch (thrown) {
       const error = toRefusal(thrown, record)
       waiter?.runHooks(error, undefined)
       throw error
     }
+  }
+
+  #throwIfRefusing(): void {
+    const refusal = this.#refusal()
+    if (refusal !== null) throw refusal
   }
 
   #refusal(): ProducerError | null {
@@ -303,7 +308,8 @@ export class Intake {
     return this.#observer === null || this.#parent === null ? null : this.#parent.#ownRefusal()
   }
 
-  #owner(): Cohort {
+  admit(): Owner {
+    if (this.#isWary || this.hub.isWary) this.#throwIfRefusing()
     if (this.#seenFlushCount === this.hub.flushCount) return this.#cohort
     this.#seenFlushCount = this.hub.flushCount
     if (this.#cohort.spans.some((span) => span !== span.ledger.open)) {
@@ -344,9 +350,19 @@ export class Intake {
   }
 }
 
+/** For an error's details. The record may be anything, and its getter may be what threw. */
+function topicOf(record: AnyRecord | null): string | undefined {
+  try {
+    const topic = record?.topic
+    return typeof topic === 'string' ? topic.slice(0, 260) : undefined
+  } catch {
+    return undefined
+  }
+}
+
 function toRefusal(thrown: unknown, record: AnyRecord | null): ProducerError {
   const error =
     thrown instanceof ProducerError ? thrown : invalidRecord(`The record cannot be read: ${messageOf(thrown)}`, thrown)
-  const topic = typeof record?.topic === 'string' ? record.topic.slice(0, 260) : undefined
+  const topic = topicOf(record)
   return error.topic === topic && error.outcome ? error : withDetails(error, { topic, outcome: 'not-written' })
 }

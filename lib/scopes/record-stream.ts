@@ -18,7 +18,7 @@ export function createRecordStream(parent: Intake): Writable {
     write(record: AnyRecord, _encoding, done): void {
       let hasRoom: boolean
       try {
-        hasRoom = intake.write(record, record?.context)
+        hasRoom = intake.write(record)
       } catch (error) {
         // This refusal says nothing of the records before it.
         if (error === intake.stoppedBy) abandon()

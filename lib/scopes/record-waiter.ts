@@ -62,7 +62,7 @@ export class RecordWaiter implements Waiter {
 
   /** Aborting withdraws a record that was never sent, and otherwise only stops the wait. */
   abortOn(signal: AbortSignal): void {
-    this.#stopListening = onAbort(signal, () => {
+    const abort = (): void => {
       const { topic, partition } = (this.batch as Batch).queue
       if (
         this.#hub.engine.dispatcher.withdraw(this, abortedError(signal, 'The record was withdrawn before it was sent.'))
@@ -75,6 +75,9 @@ export class RecordWaiter implements Waiter {
       } as const
       this.#reject?.(abortedError(signal, 'The record had been sent already, and may yet be stored.', details))
       this.#reject = null
-    })
+    }
+    // The record's own getters, serializers or partitioner may have aborted it.
+    if (signal.aborted) abort()
+    else this.#stopListening = onAbort(signal, abort)
   }
 }

@@ -70,7 +70,7 @@ export class IntakeScope<Key, Value> implements Scope<Key, Value> {
   }
 
   write(record: ProducerRecord<Key, Value>): boolean {
-    return this.#intake.write(record, record?.context)
+    return this.#intake.write(record)
   }
 
   drained(topic?: string): Promise<void> {
