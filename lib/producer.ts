@@ -68,7 +68,7 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
     const intakeSettings = toIntakeSettings(read, null)
     const host = makeHost(read, settings)
     const announcer = new Announcer(this as EventEmitter, settings.logger, host)
-    this.#engine = new Engine(settings, host, announcer, { pumped: () => this.#hub.pumped() })
+    this.#engine = new Engine(settings, host, announcer, { pumped: () => this.#pumped() })
     announcer.later = (task) => this.#engine.scheduler.afterPump(task)
     this.#hub = new Hub(this.#engine)
     this.#intake = new Intake(this.#hub, null, intakeSettings)
@@ -210,6 +210,11 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
   /** `close`, for `await using`. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close()
+  }
+
+  #pumped(): void {
+    this.#transactions?.reportIfEnded()
+    this.#hub.pumped()
   }
 
   #inquire(topics: readonly unknown[], checksHealth: boolean, timeoutMs: number): Promise<void> {

@@ -116,11 +116,11 @@ export interface BatchReport {
   readonly attempts: number
   /** From the acceptance of the batch's first record to the outcome. */
   readonly latencyMs: number
-  /** Absent if the records are stored. */
+  /** Absent if the records are stored. In a transaction, that means that it has committed. */
   readonly error: ProducerError | undefined
   /** Each record's `context`, in order. Empty if none of them had one. */
   readonly contexts: readonly unknown[]
-  /** The failed records, to be kept or sent again. Empty if they are stored. */
+  /** The failed records, to be kept or sent again. Empty if the broker acknowledged them, even in a transaction that aborted. */
   records(): ReturnedRecord[]
 }
 

@@ -1,8 +1,9 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
-import type { TransactionManager } from './delivery/transaction-manager.ts'
+import type { Ending, TransactionManager } from './delivery/transaction-manager.ts'
 import { invalidConfig, ProducerError, withDetails } from './errors.ts'
 import { closedError } from './scopes/hub.ts'
 import type { Intake } from './scopes/intake.ts'
+import { TransactionReports } from './scopes/transaction-reports.ts'
 import { promised, type Transaction, TransactionScope } from './scopes/transaction-scope.ts'
 import { Turns } from './scopes/turns.ts'
 
@@ -17,6 +18,8 @@ export class Transactions<Key, Value> {
   readonly #enclosing = new AsyncLocalStorage<TransactionScope<Key, Value>>()
   #current: TransactionScope<Key, Value> | null = null
   #abortedByClose: TransactionScope<Key, Value> | null = null
+  /** A transaction whose end has been called, and whose reports wait for its result. */
+  #unreported: { readonly ending: Ending; readonly reports: TransactionReports } | null = null
 
   constructor(root: Intake, manager: TransactionManager) {
     this.#root = root
@@ -45,9 +48,13 @@ export class Transactions<Key, Value> {
       throw error
     }
     this.#turns.setWithCaller(true)
-    const intake = this.#root.makePrivate({ stopped: (error) => this.#manager.fail(error) })
+    const { reporter, hub } = this.#root
+    const reports = reporter === null ? undefined : new TransactionReports(reporter, hub.engine.scheduler)
+    const intake = this.#root.makePrivate({ reports, stopped: (error) => this.#manager.fail(error) })
     intake.inTransaction = true
-    this.#current = new TransactionScope(intake, this.#manager, (result) => {
+    this.#current = new TransactionScope(intake, this.#manager, (ending, result) => {
+      if (reports !== undefined) this.#unreported = { ending, reports }
+      this.reportIfEnded()
       this.#turns.setWithCaller(false)
       result.then(this.#passTurn, this.#passTurn)
     })
@@ -73,6 +80,15 @@ export class Transactions<Key, Value> {
     await transaction.ended()
     if (this.#abortedByClose === transaction) throw withDetails(closedError(), { outcome: 'aborted' })
     return result
+  }
+
+  /** Called after each pump. A commit goes on after its caller has timed out, and the reports wait for its true result. */
+  reportIfEnded(): void {
+    if (this.#unreported === null) return
+    const { ending, reports } = this.#unreported
+    if (ending.result === undefined) return
+    this.#unreported = null
+    reports.ended(ending.commit, ending.result)
   }
 
   /** Aborts the open transaction, or waits for its end if that has been called. The outcome is its owner's to hear. */

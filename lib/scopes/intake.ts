@@ -12,6 +12,7 @@ import { closedError, type Hub, stoppedError } from './hub.ts'
 import { intercept } from './intercept.ts'
 import { Ledger, type Span } from './ledger.ts'
 import { RecordWaiter } from './record-waiter.ts'
+import type { ReportSink } from './report.ts'
 import { Reporter } from './reporter.ts'
 import { abortedError, checkSignal, onAbort } from './signals.ts'
 
@@ -29,6 +30,8 @@ export interface IntakeSettings {
 export interface IntakeObserver {
   stopped?(error: ProducerError): void
   settled?(batch: Batch, start: number, end: number, fate: Fate): void
+  /** Stands between the scope's records and its parent's handler. */
+  readonly reports?: ReportSink | undefined
   /** The user's context for what was stored in its place. */
   contextOf?(stored: unknown): unknown
 }
@@ -73,6 +76,8 @@ const asItIs = (context: unknown): unknown => context
 export class Intake implements RecordSource {
   readonly hub: Hub
   readonly settings: IntakeSettings
+  /** Calls its own `onBatches` handler. A private scope has none. */
+  readonly reporter: Reporter | null
   /** The failure that stopped this scope. */
   stoppedBy: ProducerError | null = null
   /** Whether its records belong to the open transaction. */
@@ -82,7 +87,7 @@ export class Intake implements RecordSource {
   readonly #ledger: Ledger
   /** Its own ledger, then its ancestors'. The last is the producer's. */
   readonly #ledgers: readonly Ledger[]
-  readonly #reporter: Reporter | null
+  readonly #reports: ReportSink | null
   readonly #observer: IntakeObserver | null
   readonly #parent: Intake | null
   /** A `sendAll` or stream that no handler can have begun. It ends at `close`, whatever handlers are running. */
@@ -108,7 +113,8 @@ export class Intake implements RecordSource {
     this.#observer = observer
     this.#parent = parent
     this.#isOutsider = observer !== null && !hub.handlers.mayBeCaller()
-    this.#reporter = observer !== null && parent !== null ? parent.#reporter : this.#makeReporter(settings.onBatches)
+    this.reporter = observer === null ? this.#makeReporter(settings.onBatches) : null
+    this.#reports = observer !== null && parent !== null ? (observer.reports ?? parent.#reports) : this.reporter
     this.#isWary =
       settings.serializers !== null ||
       settings.signal !== null ||
@@ -121,7 +127,7 @@ export class Intake implements RecordSource {
   }
 
   get hearsOfStored(): boolean {
-    return this.#reporter !== null || this.#observer !== null
+    return this.#reports !== null || this.#observer !== null
   }
 
   /** A `'stop'` scope for one call of `sendAll` or `stream`, or for one transaction. */
@@ -238,10 +244,12 @@ export class Intake implements RecordSource {
   }
 
   settled(span: Span, batch: Batch, start: number, end: number, fate: Fate): void {
-    this.#reporter?.add(batch, start, end, fate, this.#observer?.contextOf ?? asItIs)
+    this.#reports?.add({ batch, start, end, fate, contextOf: this.#observer?.contextOf ?? asItIs })
     this.#observer?.settled?.(batch, start, end, fate)
     if (fate.kind === 'stored') return
-    const told = this.#reporter !== null || (this.#observer !== null && this.#endedBy?.code !== 'ABORTED')
+    // A transaction's own result tells of every record in it.
+    const told =
+      this.inTransaction || this.#reports !== null || (this.#observer !== null && this.#endedBy?.code !== 'ABORTED')
     this.#ledger.fail(span, fate.error, end - start, told)
     if (this.settings.failureMode !== 'stop') return
     this.#stop(fate.error)

@@ -1,70 +1,10 @@
-import { type RecordFields, readHeaders } from '../../protocol/record.ts'
-import type { Batch, Fate } from '../batching/batch.ts'
 import { CONTEXT_BYTES, REPORT_BYTES } from '../batching/budget.ts'
-import { NO_PARTITION, type PartitionQueue } from '../batching/topic.ts'
+import type { PartitionQueue } from '../batching/topic.ts'
 import type { Engine } from '../engine.ts'
 import { messageOf, ProducerError } from '../errors.ts'
 import type { BatchHandler } from '../options.ts'
-import type { BatchReport, ReturnedRecord } from '../records.ts'
 import type { HandlerCalls } from './handler-calls.ts'
-
-class Report implements BatchReport {
-  readonly topic: string
-  readonly partition: number
-  count = 0
-  bytes = 0
-  readonly baseOffset: bigint | null
-  readonly attempts: number
-  readonly latencyMs: number
-  readonly error: ProducerError | undefined
-  readonly contexts: unknown[] = []
-  readonly #start: number
-  readonly #decode: (() => RecordFields[]) | null
-  readonly #askedPartitions: readonly number[] | null
-
-  constructor(batch: Batch, start: number, fate: Fate, nowMs: number, decode: (() => RecordFields[]) | null) {
-    this.topic = batch.queue.topic.name
-    this.partition = batch.queue.partition
-    this.baseOffset = fate.kind === 'stored' && fate.baseOffset !== null ? fate.baseOffset + BigInt(start) : null
-    this.attempts = batch.attempts
-    this.latencyMs = Math.max(0, nowMs - batch.acceptedAtMs)
-    this.error = fate.kind === 'failed' ? fate.error : undefined
-    this.#start = start
-    this.#decode = decode
-    this.#askedPartitions = batch.askedPartitions
-  }
-
-  records(): ReturnedRecord[] {
-    return (this.#decode?.() ?? []).slice(this.#start, this.#start + this.count).map((fields, index) => ({
-      topic: this.topic,
-      ...this.#placeOf(this.#start + index),
-      key: fields.key as Buffer | null,
-      value: fields.value as Buffer | null,
-      headers: readHeaders(fields),
-      timestamp: fields.timestampMs,
-      context: this.contexts[index],
-    }))
-  }
-
-  /** The offset becomes a decimal string, as in a `Delivery`. */
-  toJSON(): Record<string, unknown> {
-    return { ...(this as object), baseOffset: this.baseOffset?.toString() ?? null }
-  }
-
-  #placeOf(index: number): { partition?: number } {
-    const partition = this.#askedPartitions?.[index] ?? this.partition
-    return partition === NO_PARTITION ? {} : { partition }
-  }
-}
-
-/** One copy of a failed batch serves all of its reports. */
-const snapshots = new WeakMap<Batch, () => RecordFields[]>()
-
-function snapshotOf(batch: Batch): () => RecordFields[] {
-  const snapshot = snapshots.get(batch) ?? batch.snapshot()
-  snapshots.set(batch, snapshot)
-  return snapshot
-}
+import { bytesOf, ReportList, type ReportSink, type SettledRun } from './report.ts'
 
 interface Charge {
   readonly queue: PartitionQueue
@@ -76,19 +16,16 @@ interface Charge {
  * Gathers one scope's reports and calls its handler, one call at a time. Reports that wait count as pending bytes of
  * their topic, so a slow handler slows the writer and the heap does not grow.
  */
-export class Reporter {
+export class Reporter implements ReportSink {
   readonly #engine: Engine
   readonly #calls: HandlerCalls
   readonly #handler: BatchHandler
   readonly #onError: (error: ProducerError) => void
-  #reports: Report[] = []
+  #waiting = new ReportList()
   #charges: Charge[] = []
   #busy = false
   /** The running call waits for room, so until it ends nothing is charged. */
   #isExcused = false
-  /** Where the last report ends, for a run that continues it. */
-  #lastBatch: Batch | null = null
-  #lastEnd = 0
 
   constructor(engine: Engine, calls: HandlerCalls, handler: BatchHandler, onError: (error: ProducerError) => void) {
     this.#engine = engine
@@ -97,37 +34,36 @@ export class Reporter {
     this.#onError = onError
   }
 
-  add(batch: Batch, start: number, end: number, fate: Fate, contextOf: (stored: unknown) => unknown): void {
-    const { scheduler, accumulator, host } = this.#engine
-    const failed = fate.kind === 'failed'
-    if (batch !== this.#lastBatch || start !== this.#lastEnd) {
-      this.#reports.push(new Report(batch, start, fate, scheduler.nowMs, failed ? snapshotOf(batch) : null))
-    }
-    this.#lastBatch = batch
-    this.#lastEnd = end
-    const report = this.#reports[this.#reports.length - 1]
-    const { contexts } = report
-    for (let index = start; index < end && batch.contexts !== null; index++) {
-      const context = contextOf(batch.contexts[index])
-      if (context === undefined) continue
-      while (contexts.length < report.count + index - start) contexts.push(undefined)
-      contexts.push(context)
-    }
-    const bytes = Math.round((batch.rawBytes * (end - start)) / batch.count)
-    report.count += end - start
-    report.bytes += bytes
-    while (contexts.length > 0 && contexts.length < report.count) contexts.push(undefined)
-
-    if (this.#isExcused) return
+  add(run: SettledRun): void {
+    const { batch, start, end, fate } = run
+    const { contexts } = this.#waiting.add(run, this.#engine.scheduler.nowMs)
+    const bytes = bytesOf(batch, end - start)
     const overheadBytes = REPORT_BYTES + (contexts.length > 0 ? (end - start) * CONTEXT_BYTES : 0)
-    const charge = {
-      queue: batch.queue,
-      pendingBytes: bytes + overheadBytes,
-      heldBytes: overheadBytes + (failed ? bytes : 0),
+    this.#charge(batch.queue, bytes + overheadBytes, overheadBytes + (fate.kind === 'failed' ? bytes : 0))
+  }
+
+  /**
+   * Takes the reports of a transaction that has ended. A transaction may be larger than the buffer, so they take at most
+   * a quarter of it: more would refuse the next transaction's first record, before its writer could be told to wait.
+   */
+  addAll({ reports, queues }: ReportList): void {
+    let leftBytes = Math.floor(this.#engine.settings.maxBufferBytes / 4)
+    for (const [index, report] of reports.entries()) {
+      const overheadBytes = REPORT_BYTES + report.contexts.length * CONTEXT_BYTES
+      const heldBytes = Math.min(leftBytes, overheadBytes + (report.holdsRecords() ? report.bytes : 0))
+      leftBytes -= heldBytes
+      this.#waiting.push(report, queues[index])
+      this.#charge(queues[index], report.bytes + overheadBytes, heldBytes)
     }
-    batch.queue.topic.pendingBytes += charge.pendingBytes
-    accumulator.store.budget.charge(batch.queue, charge.heldBytes)
-    this.#charges.push(charge)
+  }
+
+  /** Charges for a report that waits, and sees to a call for it. */
+  #charge(queue: PartitionQueue, pendingBytes: number, heldBytes: number): void {
+    if (this.#isExcused) return
+    const { accumulator, host } = this.#engine
+    queue.topic.pendingBytes += pendingBytes
+    accumulator.store.budget.charge(queue, heldBytes)
+    this.#charges.push({ queue, pendingBytes, heldBytes })
     if (this.#busy) return
     this.#busy = true
     this.#calls.busy++
@@ -137,11 +73,10 @@ export class Reporter {
 
   async #call(): Promise<void> {
     const { host, watcher } = this.#engine
-    const reports = this.#reports
+    const { reports } = this.#waiting
     const charges = this.#charges
-    this.#reports = []
+    this.#waiting = new ReportList()
     this.#charges = []
-    this.#lastBatch = null
     this.#refundPending(charges)
     const waitsForRoom = (): void => {
       this.#isExcused = true
@@ -158,7 +93,7 @@ export class Reporter {
     }
     this.#isExcused = false
     this.#refundHeld(charges)
-    if (this.#reports.length > 0) host.defer(() => this.#call())
+    if (this.#waiting.reports.length > 0) host.defer(() => this.#call())
     else {
       this.#busy = false
       if (--this.#calls.busy === 0) this.#calls.onIdle?.()

@@ -4,7 +4,7 @@ import { OptionReader } from '../config/check.ts'
 import type { BatchHandler, FailureMode, Serializer } from '../options.ts'
 import type { Bytes, Delivery, ProducerRecord } from '../records.ts'
 import type { Intake, IntakeSettings } from './intake.ts'
-import { createRecordStream } from './record-stream.ts'
+import { RecordStream } from './record-stream.ts'
 import { type SendAllOptions, sendAll } from './send-all.ts'
 import { checkSignal } from './signals.ts'
 
@@ -86,7 +86,7 @@ export class IntakeScope<Key, Value> implements Scope<Key, Value> {
   }
 
   stream(): Writable {
-    return createRecordStream(this.#intake)
+    return new RecordStream(this.#intake, null)
   }
 
   flush(options?: AbortOptions): Promise<void> {

@@ -1,4 +1,3 @@
-import { errorMonitor } from 'node:events'
 import type { Writable } from 'node:stream'
 import type { OffsetsRequest } from '../delivery/open-transaction.ts'
 import type { Done } from '../delivery/timed-calls.ts'
@@ -7,6 +6,7 @@ import { messageOf, ProducerError } from '../errors.ts'
 import type { Bytes } from '../records.ts'
 import { type TransactionOffsets, toOffsetsRequest } from './consumed-offsets.ts'
 import type { Intake } from './intake.ts'
+import { RecordStream } from './record-stream.ts'
 import { IntakeScope, type Scope } from './scope.ts'
 
 /** One transaction: a `'stop'` scope whose records become visible together or not at all. Deliveries are provisional until the commit. */
@@ -28,6 +28,8 @@ export function promised(start: (done: Done) => void): Promise<void> {
   return new Promise((resolve, reject) => start((error) => (error === null ? resolve() : reject(error))))
 }
 
+function ignore(): void {}
+
 function alreadyEnded(): ProducerError {
   return new ProducerError('INVALID_STATE', 'This transaction has ended. Begin a new one.', { outcome: 'not-written' })
 }
@@ -36,16 +38,16 @@ function alreadyEnded(): ProducerError {
 export class TransactionScope<Key, Value> extends IntakeScope<Key, Value> implements Transaction<Key, Value> {
   readonly #intake: Intake
   readonly #manager: TransactionManager
-  readonly #onEnding: (result: Promise<void>) => void
-  readonly #streams = new Set<Writable>()
-  #runningSendAlls = 0
+  readonly #onEnding: (ending: Ending, result: Promise<void>) => void
+  /** Calls of `sendAll` that have not settled, and streams that have not been ended. More may come from either. */
+  #unfinished = 0
   #ending: Ending | null = null
   /** The latest wait for the end. */
   #result = Promise.resolve()
   #isUndecided = false
 
   /** `onEnding` hears of the first call of `commit` or `abort`. */
-  constructor(intake: Intake, manager: TransactionManager, onEnding: (result: Promise<void>) => void) {
+  constructor(intake: Intake, manager: TransactionManager, onEnding: (ending: Ending, result: Promise<void>) => void) {
     super(intake)
     this.#intake = intake
     this.#manager = manager
@@ -62,21 +64,26 @@ export class TransactionScope<Key, Value> extends IntakeScope<Key, Value> implem
   }
 
   override async sendAll(...args: Parameters<Scope<Key, Value>['sendAll']>): Promise<{ count: number }> {
-    this.#runningSendAlls++
+    this.#unfinished++
     try {
       return await super.sendAll(...args)
     } catch (thrown) {
       this.#fail(thrown)
       throw thrown
     } finally {
-      this.#runningSendAlls--
+      this.#unfinished--
     }
   }
 
   override stream(): Writable {
-    const stream = super.stream()
-    this.#streams.add(stream)
-    return stream.on(errorMonitor, (thrown) => this.#fail(thrown)).once('close', () => this.#streams.delete(stream))
+    this.#unfinished++
+    const broke = (cause: unknown): void => {
+      if (this.isActive) this.#fail(cause)
+      // The transaction's result tells of this failure, so an 'error' event that nobody hears need not end the process.
+      else if (!this.#hasCommitted()) stream.off('error', ignore).on('error', ignore)
+    }
+    const stream = new RecordStream(this.#intake, { ended: () => this.#unfinished--, broke })
+    return stream
   }
 
   async sendOffsets(offsets: TransactionOffsets): Promise<void> {
@@ -111,11 +118,15 @@ export class TransactionScope<Key, Value> extends IntakeScope<Key, Value> implem
 
   /** Waits for the commit or abort that was called. If neither was, commits. */
   ended(): Promise<void> {
-    if (this.#runningSendAlls > 0 || [...this.#streams].some((stream) => stream.writableLength > 0 || stream.errored)) {
-      const message = 'A sendAll or stream had not finished at the commit. Await it first.'
+    if (this.#unfinished > 0) {
+      const message = 'A sendAll had not finished, or a stream had not been ended, at the commit. Await it first.'
       this.#fail(new ProducerError('INVALID_STATE', message))
     }
     return this.#end(true)
+  }
+
+  #hasCommitted(): boolean {
+    return this.#ending?.commit === true && this.#ending.result === null
   }
 
   /** A part of what was meant must never commit as if it were the whole, even if the caller swallows the error. */
@@ -131,7 +142,7 @@ export class TransactionScope<Key, Value> extends IntakeScope<Key, Value> implem
       this.#intake.end(alreadyEnded())
       this.#ending = this.#manager.end(commit)
       this.#awaitEnd(this.#ending)
-      this.#onEnding(this.#result)
+      this.#onEnding(this.#ending, this.#result)
     }
     return this.#result
   }

@@ -201,9 +201,15 @@ export class Client {
     const entries = contexts.map((id) => ledger.entries[id as number])
     ledger.require(entries.length === count, () => `a report of ${count} records has ${entries.length} contexts`)
     const returned = error && report.records()
+    // A transaction's reports come at its end, and acknowledged records then carry the transaction's own error.
+    const isHeld = entries[0]?.transaction !== null
+    if (isHeld && returned?.length === 0) {
+      for (const entry of entries) this.claim(entry, { source: 'report', partition })
+      return
+    }
     for (const [index, entry] of entries.entries()) {
       const offset = baseOffset === null ? null : baseOffset + BigInt(index)
-      this.claim(entry, { source: 'report', error, partition, offset }, isTimely)
+      this.claim(entry, { source: 'report', error, partition, offset }, isTimely && !isHeld)
       const isIntact = !returned || String(returned[index]?.value) === entry.record.value
       ledger.require(isIntact, () => `#${entry.id} came back changed from records()`)
     }

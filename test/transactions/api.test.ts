@@ -301,6 +301,20 @@ const SWALLOWED: Record<string, (tx: Transaction) => unknown> = {
   'a sendAll that was not awaited': (tx) => void fateOf(tx.sendAll(numbered(5000).map(order))),
   'a stream that failed': (tx) =>
     new Promise((resolve) => tx.stream().on('error', resolve).destroy(new Error('upstream broke'))),
+  'a stream that was not ended': (tx) => tx.stream().write(order('half')),
+  'a stream whose source has given nothing yet': (tx) => void tx.stream(),
+  'a stream that was destroyed without an error': (tx) => void tx.stream().destroy().end(),
+  'a record that a stream refused': (tx) =>
+    void tx
+      .stream()
+      .on('error', () => {})
+      .end({ topic: 'orders' }),
+  'a record after the end of a stream': (tx) =>
+    tx
+      .stream()
+      .on('error', () => {})
+      .end()
+      .write(order('late')),
   'offsets that were refused': (tx) => fateOf(tx.sendOffsets(consumed('many'))),
 }
 
@@ -331,6 +345,21 @@ test('a transaction larger than the buffer commits whole through sendAll', async
   const values = numbered(3000, 1000)
 
   await runUntil(producer.transaction((tx) => tx.sendAll(values.map(order))))
+
+  assert.equal(visible(), values)
+})
+
+test('a stream that was ended commits whole, though nobody waited for it to finish', async () => {
+  const { producer, runUntil, visible } = billing()
+  const values = numbered(3000)
+
+  await runUntil(
+    producer.transaction((tx) => {
+      const stream = tx.stream()
+      for (const value of values) stream.write(order(value))
+      stream.end()
+    }),
+  )
 
   assert.equal(visible(), values)
 })
