@@ -1,6 +1,8 @@
 /** To add a scenario, write NAME.ts beside this file as a program that calls `scenario()`, and add its line here. */
 export const SCENARIOS: Record<string, string> = {
   scopes: '1,000 scopes against one',
+  scaling: 'CPU time for ten times the work, for each operation, healthy and in an outage',
+  memory: 'Real memory over maxBufferBytes, by each route, in an outage',
   relay: "A relay's peak RSS: large records, a distant broker, a slow handler",
   partitions: 'Memory held by 10,000 partitions, and the cost of a send beside idle ones',
   priority: 'Urgent records beside a saturating topic, with and without priority',

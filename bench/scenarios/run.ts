@@ -9,8 +9,8 @@ import type { Options } from '../options.ts'
 import { SCENARIOS } from './index.ts'
 import type { Figure, ScenarioSettings } from './scenario.ts'
 
-const LIMIT_MS = 600_000
-const QUICK_LIMIT_MS = 60_000
+const LIMIT_MS = 1_800_000
+const QUICK_LIMIT_MS = 300_000
 const QUICK_SCALE = 0.05
 
 function verdictOf({ value, goal }: Figure): string {
