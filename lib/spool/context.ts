@@ -1,7 +1,7 @@
 import { messageOf } from './borrowed.ts'
-import { Claim } from './claim.ts'
-import { Files } from './files.ts'
 import type { Settings } from './options.ts'
+import { Claim } from './storage/claim.ts'
+import { Files } from './storage/files.ts'
 import { Gate, Watch } from './tasks.ts'
 
 /** What the topics of one spool share. */

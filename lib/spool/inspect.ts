@@ -2,10 +2,10 @@
 import { ProducerError } from '../index.ts'
 import { OptionReader } from './borrowed.ts'
 import { diskFault } from './faults.ts'
-import { checkFormat, FORMAT } from './layout.ts'
 import { readDir, toChoice } from './options.ts'
-import { listShelves } from './shelf.ts'
-import { type Survey, surveySpool } from './survey.ts'
+import { listShelves } from './storage/dead-letters.ts'
+import { checkFormat, FORMAT } from './storage/layout.ts'
+import { type Survey, surveySpool } from './storage/recovery-scan.ts'
 import type { RejectedFilter, RejectedRecord, SpoolContents, SpoolGauges } from './types.ts'
 
 /** What a spool's folder holds. If a process has it open, the figures are of about now. */

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path'
 import type { Logger, Producer } from '../index.ts'
 import { OptionReader } from './borrowed.ts'
-import { type IdIndexes, toIndexes } from './id-ranges.ts'
+import { type IdIndexes, toIndexes } from './storage/id-ranges.ts'
 import type { RejectedFilter, SpoolOptions } from './types.ts'
 
 const MIB = 2 ** 20

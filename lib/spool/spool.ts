@@ -1,7 +1,6 @@
 import fs from 'node:fs/promises'
 import { dirname } from 'node:path'
 import { type AbortOptions, type Bytes, ProducerError, type ProducerRecord, type Serializers } from '../index.ts'
-import type { Group } from './appender.ts'
 import {
   abortedError,
   checkSignal,
@@ -18,13 +17,14 @@ import {
   withDetails,
 } from './borrowed.ts'
 import { Context } from './context.ts'
-import { entryBytes, type Fields, toFields } from './entry.ts'
 import { diskFault, spoolClosed } from './faults.ts'
-import { Lane } from './lane.ts'
-import { checkFormat, headerBytesOf } from './layout.ts'
 import { toChoice, toSettings } from './options.ts'
-import { listShelves } from './shelf.ts'
-import { emptySurvey, type Survey, surveySpool } from './survey.ts'
+import type { Group } from './storage/appender.ts'
+import { listShelves } from './storage/dead-letters.ts'
+import { entryBytes, type Fields, toFields } from './storage/entry.ts'
+import { checkFormat, headerBytesOf } from './storage/layout.ts'
+import { emptySurvey, type Survey, surveySpool } from './storage/recovery-scan.ts'
+import { Lane } from './topic.ts'
 import { addCallerContext, inBackground } from './tracing.ts'
 import type {
   RejectedFilter,

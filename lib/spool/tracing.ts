@@ -2,7 +2,7 @@
 // stored with the record, and delivery runs in no caller's asynchronous context.
 import { AsyncResource } from 'node:async_hooks'
 import { channel } from 'node:diagnostics_channel'
-import type { Fields } from './entry.ts'
+import type { Fields } from './storage/entry.ts'
 
 /** `millrace/otel` listens here. A channel reaches it whichever build it comes from, and is free with no listener. */
 const appending = channel('millrace:spool:append')

@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { inspectSpool, type RejectedRecord } from '../../lib/spool/index.ts'
-import { FORMAT } from '../../lib/spool/layout.ts'
+import { FORMAT } from '../../lib/spool/storage/layout.ts'
 import { collect, memoryLogger, withRig } from './rig.ts'
 
 type Stored = Pick<RejectedRecord, 'partition' | 'key' | 'value' | 'headers' | 'timestamp'>

@@ -4,7 +4,7 @@ import { join } from 'node:path'
 import * as assert from 'uvu/assert'
 import { Producer, ProducerError, type ProducerOptions, type ProducerRecord } from '../../lib/index.ts'
 import { Spool, type SpoolOptions } from '../../lib/spool/index.ts'
-import { folderNameOf } from '../../lib/spool/layout.ts'
+import { folderNameOf } from '../../lib/spool/storage/layout.ts'
 import { startCluster } from '../../lib/testing/index.ts'
 
 export { until } from '../support/kafka/until.ts'

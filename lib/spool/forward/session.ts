@@ -1,12 +1,12 @@
-import type { BatchReport, Bytes, ProducerError, Scope } from '../index.ts'
-import { nextTurn } from './borrowed.ts'
-import type { Context } from './context.ts'
-import { readEntry } from './entry.ts'
-import type { EntryFile } from './layout.ts'
-import type { Log } from './log.ts'
-import { countOf, type Run } from './scan.ts'
-import { inBackground } from './tracing.ts'
-import type { RejectedRecord } from './types.ts'
+import type { BatchReport, Bytes, ProducerError, Scope } from '../../index.ts'
+import { nextTurn } from '../borrowed.ts'
+import type { Context } from '../context.ts'
+import { readEntry } from '../storage/entry.ts'
+import type { EntryFile } from '../storage/layout.ts'
+import type { Log } from '../storage/log.ts'
+import { countOf, type Run } from '../storage/scan.ts'
+import { inBackground } from '../tracing.ts'
+import type { RejectedRecord } from '../types.ts'
 
 /** Kafka's names for a refusal that is the record's own fault. Brokers up to 2.3 call an invalid record corrupt. */
 const INVALID = ['INVALID_RECORD', 'INVALID_TIMESTAMP', 'CORRUPT_MESSAGE']

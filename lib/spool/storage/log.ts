@@ -1,15 +1,15 @@
 import fs from 'node:fs/promises'
 import { join } from 'node:path'
-import { ProducerError } from '../index.ts'
-import type { Context } from './context.ts'
+import { ProducerError } from '../../index.ts'
+import type { Context } from '../context.ts'
+import { diskFault, ifMissing } from '../faults.ts'
+import { Gate } from '../tasks.ts'
 import { type Cursor, type Place, placeAt } from './cursor.ts'
 import type { Loss } from './damage.ts'
-import { diskFault, ifMissing } from './faults.ts'
 import { identityOf, isInPlace, writeAt } from './files.ts'
 import { CURSOR_FILE, type EntryFile, parseEntryFile } from './layout.ts'
+import type { Survey } from './recovery-scan.ts'
 import { countOf, endOf, type Found, findRun, type Run } from './scan.ts'
-import type { Survey } from './survey.ts'
-import { Gate } from './tasks.ts'
 
 /** Records read from the log, or a loss in their stead, and the place after them. */
 export type Piece = { readonly next: Place } & (

@@ -1,6 +1,6 @@
 // One record as it lies in a file. docs/spool.md describes the format.
 import { types } from 'node:util'
-import type { Bytes, ProducerRecord, Serializers } from '../index.ts'
+import type { Bytes, ProducerRecord, Serializers } from '../../index.ts'
 import {
   checkPartition,
   checkTimestamp,
@@ -11,7 +11,7 @@ import {
   kindOf,
   serialize,
   toBuffer,
-} from './borrowed.ts'
+} from '../borrowed.ts'
 
 const CHECKSUM_AT = 4
 const SIZE_AT = 8

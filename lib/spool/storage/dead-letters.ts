@@ -1,17 +1,17 @@
 // Set-aside records. Their files are replaced whole, so they have no torn tails and can be read without the lock.
-import { type ErrorCode, ProducerError } from '../index.ts'
-import type { Context } from './context.ts'
+import { type ErrorCode, ProducerError } from '../../index.ts'
+import type { Context } from '../context.ts'
+import { diskFault, ifMissing } from '../faults.ts'
+import type { Choice } from '../options.ts'
+import { Gate } from '../tasks.ts'
+import type { RejectedRecord } from '../types.ts'
 import type { DamageKeeper, Loss } from './damage.ts'
 import { EntryWriter, entryBytes, readEntry, type StoredFields } from './entry.ts'
-import { diskFault, ifMissing } from './faults.ts'
 import { withFile } from './files.ts'
 import { overlaps, toIndexes, toRanges } from './id-ranges.ts'
 import { encodeHeader, newEntryFile } from './layout.ts'
-import type { Choice } from './options.ts'
+import type { RejectedFile, Survey } from './recovery-scan.ts'
 import { countOf, scan } from './scan.ts'
-import type { RejectedFile, Survey } from './survey.ts'
-import { Gate } from './tasks.ts'
-import type { RejectedRecord } from './types.ts'
 
 /** A file takes more records up to this size, which bounds the cost of replacing it. */
 const FULL_FILE_BYTES = 256 * 1024

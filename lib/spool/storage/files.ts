@@ -1,8 +1,8 @@
 import blockingFs from 'node:fs'
 import fs, { type FileHandle } from 'node:fs/promises'
 import { dirname } from 'node:path'
-import { codeOf } from './faults.ts'
-import { Gate } from './tasks.ts'
+import { codeOf } from '../faults.ts'
+import { Gate } from '../tasks.ts'
 
 export const TEMPORARY_SUFFIX = '.tmp'
 const MAX_OPEN_FILES = 64

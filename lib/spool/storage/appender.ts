@@ -1,14 +1,14 @@
-import { ProducerError } from '../index.ts'
+import { ProducerError } from '../../index.ts'
+import { nextTurn, withDetails } from '../borrowed.ts'
+import type { Context } from '../context.ts'
+import { diskFault, ifMissing } from '../faults.ts'
+import { type Deferred, deferred } from '../tasks.ts'
+import { inBackground } from '../tracing.ts'
 import { BLOCK_BYTES, returnBlocks, takeBlock } from './blocks.ts'
-import { nextTurn, withDetails } from './borrowed.ts'
-import type { Context } from './context.ts'
 import { EntryWriter, type Fields } from './entry.ts'
-import { diskFault, ifMissing } from './faults.ts'
 import { identityOf, isInPlace, writeAt } from './files.ts'
 import { type EntryFile, encodeHeader, newEntryFile } from './layout.ts'
 import type { Log } from './log.ts'
-import { type Deferred, deferred } from './tasks.ts'
-import { inBackground } from './tracing.ts'
 
 /** Where no shared block will do, a group's own double from the first size to the last, so a quiet topic is cheap. */
 const FIRST_BLOCK_BYTES = 1024

@@ -1,8 +1,8 @@
 import { createReadStream } from 'node:fs'
 import { join } from 'node:path'
-import type { Context } from './context.ts'
+import type { Context } from '../context.ts'
 import { DAMAGED_SUFFIX, type EntryFile, padded } from './layout.ts'
-import type { Survey } from './survey.ts'
+import type { Survey } from './recovery-scan.ts'
 
 /** Records that cannot be read, and the stretch of a file where they should be. */
 export interface Loss {

@@ -1,5 +1,5 @@
 // Buffers for entries on their way to disk. Reused ones cause no page faults, and the checksum reads these in place.
-import { createArena } from './borrowed.ts'
+import { createArena } from '../borrowed.ts'
 
 export const BLOCK_BYTES = 256 * 1024
 /** Shared by all spools in the process. A block takes memory only once it has been used. */

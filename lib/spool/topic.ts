@@ -1,12 +1,12 @@
 import type { FaultStats, ProducerError } from '../index.ts'
-import { Appender } from './appender.ts'
 import type { Context } from './context.ts'
-import { DamageKeeper } from './damage.ts'
-import { Drain } from './drain.ts'
 import { diskFault } from './faults.ts'
-import { Log } from './log.ts'
-import { Shelf } from './shelf.ts'
-import type { Survey } from './survey.ts'
+import { Drain } from './forward/forwarder.ts'
+import { Appender } from './storage/appender.ts'
+import { DamageKeeper } from './storage/damage.ts'
+import { Shelf } from './storage/dead-letters.ts'
+import { Log } from './storage/log.ts'
+import type { Survey } from './storage/recovery-scan.ts'
 import type { SpoolTopicStats } from './types.ts'
 
 /** After this many calls of `tidy` without a record, a topic gives up its files and is forgotten. */

@@ -1,5 +1,5 @@
 // How far a topic has been delivered, in memory and as its `cursor` file. docs/spool.md describes the format.
-import { crc32c } from './borrowed.ts'
+import { crc32c } from '../borrowed.ts'
 import { decodeHeader, encodeHeader } from './layout.ts'
 
 /** One page, so that the death of the process cannot tear its write. It is overwritten in place, even on a full disk. */

@@ -2,9 +2,9 @@
 import { createHash, randomBytes } from 'node:crypto'
 import fs from 'node:fs/promises'
 import { join } from 'node:path'
-import { ProducerError } from '../index.ts'
-import { crc32c } from './borrowed.ts'
-import { ifMissing, newerFormat } from './faults.ts'
+import { ProducerError } from '../../index.ts'
+import { crc32c } from '../borrowed.ts'
+import { ifMissing, newerFormat } from '../faults.ts'
 
 export const FORMAT = 1
 export const FORMAT_FILE = 'format'

@@ -1,10 +1,10 @@
 // Finds a record that kills the process. After a crash, what was in flight is replayed in steps, each noted on disk
 // first. Another crash narrows the suspects to one step, and in the end to one record.
-import { ProducerError, type RetryEvent } from '../index.ts'
-import { monotonicMs } from './borrowed.ts'
-import type { Context } from './context.ts'
-import type { Log } from './log.ts'
-import type { Watch } from './tasks.ts'
+import { ProducerError, type RetryEvent } from '../../index.ts'
+import { monotonicMs } from '../borrowed.ts'
+import type { Context } from '../context.ts'
+import type { Log } from '../storage/log.ts'
+import type { Watch } from '../tasks.ts'
 
 /** The suspects are replayed in at most this many steps, so three crashes narrow a full window to one record. */
 const STEPS = 64

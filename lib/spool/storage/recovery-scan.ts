@@ -2,9 +2,10 @@
 import type { FileHandle } from 'node:fs/promises'
 import fs from 'node:fs/promises'
 import { basename, join } from 'node:path'
-import { ProducerError } from '../index.ts'
+import { ProducerError } from '../../index.ts'
+import { ifMissing } from '../faults.ts'
+import { Gate } from '../tasks.ts'
 import { CURSOR_BYTES, Cursor, type Place, placeAt } from './cursor.ts'
-import { ifMissing } from './faults.ts'
 import { readAt, TEMPORARY_SUFFIX, withFile } from './files.ts'
 import type { IdRanges } from './id-ranges.ts'
 import {
@@ -19,7 +20,6 @@ import {
   TOPIC_FOLDER,
 } from './layout.ts'
 import { countOf, endOf, scan } from './scan.ts'
-import { Gate } from './tasks.ts'
 
 const FOLDERS_AT_ONCE = 8
 
