@@ -2,7 +2,7 @@ import { messageOf } from './borrowed.ts'
 import type { Settings } from './options.ts'
 import { Claim } from './storage/claim.ts'
 import { Files } from './storage/files.ts'
-import { Gate, Watch } from './tasks.ts'
+import { Semaphore, Watch } from './tasks.ts'
 
 /** What the topics of one spool share. */
 export class Context {
@@ -10,7 +10,7 @@ export class Context {
   readonly claim: Claim
   readonly files = new Files(() => this.claim.check())
   /** After a crash, one topic at a time replays its suspects, so that a second crash points at one of them. */
-  readonly trials = new Gate()
+  readonly replays = new Semaphore()
   /** Told when room may have come free, on disk or in memory. */
   readonly room = new Watch()
   /** How many topics have records to deliver. */

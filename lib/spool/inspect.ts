@@ -3,14 +3,16 @@ import { ProducerError } from '../index.ts'
 import { OptionReader } from './borrowed.ts'
 import { diskFault } from './faults.ts'
 import { readDir, toChoice } from './options.ts'
-import { listShelves } from './storage/dead-letters.ts'
+import { listDeadLetters } from './storage/dead-letters.ts'
 import { checkFormat, FORMAT } from './storage/layout.ts'
-import { type Survey, surveySpool } from './storage/recovery-scan.ts'
+import { type RecoveryScan, scanSpool } from './storage/recovery-scan.ts'
 import type { RejectedFilter, RejectedRecord, SpoolContents, SpoolGauges } from './types.ts'
 
 /** What a spool's folder holds. If a process has it open, the figures are of about now. */
 export async function inspectSpool(dir: string): Promise<SpoolContents> {
-  const topics = (await survey(dir)).map((each) => [each.topic, { ...gaugesOf(each), folder: each.folder }] as const)
+  const topics = (await scanExisting(dir)).map(
+    (each) => [each.topic, { ...gaugesOf(each), folder: each.folder }] as const,
+  )
   const total = (gauge: keyof SpoolGauges): number => topics.reduce((sum, [, each]) => sum + each[gauge], 0)
   return {
     format: FORMAT,
@@ -25,21 +27,21 @@ export async function inspectSpool(dir: string): Promise<SpoolContents> {
 /** The set-aside records in a spool's folder, as `spool.rejected` gives them, even while a process has it open. */
 export async function* listRejected(dir: string, filter: RejectedFilter = {}): AsyncIterable<RejectedRecord> {
   const choice = toChoice(filter)
-  const shelves = (await survey(dir)).map(({ topic, rejectedFiles }) => ({ topic, files: rejectedFiles }))
-  yield* listShelves(shelves, choice)
+  const topics = (await scanExisting(dir)).map(({ topic, rejectedFiles }) => ({ topic, files: rejectedFiles }))
+  yield* listDeadLetters(topics, choice)
 }
 
-async function survey(given: string): Promise<Survey[]> {
+async function scanExisting(given: string): Promise<RecoveryScan[]> {
   const dir = readDir(new OptionReader({ dir: given }, '', ['dir']))
   try {
-    if (await checkFormat(dir)) return await surveySpool(dir)
+    if (await checkFormat(dir)) return await scanSpool(dir)
   } catch (cause) {
     throw diskFault(`read ${dir}`, cause)
   }
   throw new ProducerError('SPOOL_FAILED', `There is no spool in ${dir}. Give the folder that was its dir option.`)
 }
 
-function gaugesOf({ logEnd, cursor, segments, rejectedFiles, damagedNames }: Survey): SpoolGauges {
+function gaugesOf({ logEnd, cursor, segments, rejectedFiles, damagedNames }: RecoveryScan): SpoolGauges {
   return {
     pending: logEnd.sequence - cursor.place.sequence - cursor.settledAhead,
     rejected: rejectedFiles.reduce((sum, { count }) => sum + count, 0),

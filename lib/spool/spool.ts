@@ -19,12 +19,12 @@ import {
 import { Context } from './context.ts'
 import { diskFault, spoolClosed } from './faults.ts'
 import { toChoice, toSettings } from './options.ts'
-import type { Group } from './storage/appender.ts'
-import { listShelves } from './storage/dead-letters.ts'
+import type { CommitGroup } from './storage/appender.ts'
+import { listDeadLetters } from './storage/dead-letters.ts'
 import { entryBytes, type Fields, toFields } from './storage/entry.ts'
 import { checkFormat, headerBytesOf } from './storage/layout.ts'
-import { emptySurvey, type Survey, surveySpool } from './storage/recovery-scan.ts'
-import { Lane } from './topic.ts'
+import { emptyScan, type RecoveryScan, scanSpool } from './storage/recovery-scan.ts'
+import { SpoolTopic } from './topic.ts'
 import { addCallerContext, inBackground } from './tracing.ts'
 import type {
   RejectedFilter,
@@ -58,7 +58,7 @@ const CLOSE_POLL_MS = 10
 export class Spool<Key = Bytes, Value = Bytes> {
   readonly #context: Context
   readonly #serializers: Serializers<unknown, unknown>
-  readonly #lanes = new Map<string, Lane>()
+  readonly #topics = new Map<string, SpoolTopic>()
   /** Calls of `resend` and `discard` that `close` must wait for. */
   readonly #removals = new Set<Promise<unknown>>()
   #tidyTimer: NodeJS.Timeout | undefined
@@ -77,7 +77,7 @@ export class Spool<Key = Bytes, Value = Bytes> {
     context.claim.onLost = (error) => {
       context.log('error', error.message)
       clearInterval(this.#tidyTimer)
-      for (const { drain } of this.#lanes.values()) drain.halt(error)
+      for (const { forwarder } of this.#topics.values()) forwarder.halt(error)
     }
   }
 
@@ -94,10 +94,10 @@ export class Spool<Key = Bytes, Value = Bytes> {
       await checkFormat(dir)
       await context.claim.take()
       const isSpool = await checkFormat(dir)
-      const surveys = await surveySpool(dir)
+      const scans = await scanSpool(dir)
       await context.claim.sign(isSpool)
       const spool = new Spool<Key, Value>(context)
-      await spool.#start(surveys)
+      await spool.#start(scans)
       return spool
     } catch (cause) {
       await context.files.closeAll()
@@ -147,7 +147,7 @@ export class Spool<Key = Bytes, Value = Bytes> {
   /** Resolves once every record accepted before the call is synced to disk. Rejects if one could not be. */
   async sync(): Promise<void> {
     const results = await Promise.allSettled(
-      Array.from(this.#lanes.values(), (lane) => lane.appender.lastGroup?.synced),
+      Array.from(this.#topics.values(), (spoolTopic) => spoolTopic.appender.lastGroup?.synced),
     )
     const error = this.#lostWrites ?? results.find((result) => result.status === 'rejected')?.reason
     this.#lostWrites = null
@@ -165,13 +165,16 @@ export class Spool<Key = Bytes, Value = Bytes> {
   async flush(options: AbortOptions = {}): Promise<void> {
     new OptionReader(options, '', ['signal'])
     const signal = options.signal === undefined ? undefined : checkSignal(options.signal)
-    const targets = Array.from(this.#lanes.values(), ({ drain, appender }) => ({ drain, end: appender.nextSequence }))
-    for (const { drain, end } of targets) drain.hurry(end)
+    const targets = Array.from(this.#topics.values(), ({ forwarder, appender }) => ({
+      forwarder,
+      end: appender.nextSequence,
+    }))
+    for (const { forwarder, end } of targets) forwarder.beginFlush(end)
     await this.sync()
-    for (const { drain, end } of targets) {
-      await drain.saved.until(end, signal)
-      if (drain.saved.value >= end) continue
-      throw drain.haltedBy ?? abortedError(signal as AbortSignal, 'The records are on disk, and still being sent.')
+    for (const { forwarder, end } of targets) {
+      await forwarder.saved.until(end, signal)
+      if (forwarder.saved.value >= end) continue
+      throw forwarder.haltedBy ?? abortedError(signal as AbortSignal, 'The records are on disk, and still being sent.')
     }
   }
 
@@ -197,8 +200,8 @@ export class Spool<Key = Bytes, Value = Bytes> {
 
   /** The set-aside records, oldest first within a topic. They are read from disk as they are asked for. */
   async *rejected(filter: RejectedFilter = {}): AsyncIterable<RejectedRecord> {
-    const shelves = Array.from(this.#lanes, ([topic, { shelf }]) => ({ topic, files: shelf.files }))
-    yield* listShelves(shelves, toChoice(filter))
+    const topics = Array.from(this.#topics, ([topic, { deadLetters }]) => ({ topic, files: deadLetters.files }))
+    yield* listDeadLetters(topics, toChoice(filter))
   }
 
   /** Moves set-aside records to the end of their topic's log, under new ids. Resolves once they are synced there. */
@@ -235,40 +238,41 @@ export class Spool<Key = Bytes, Value = Bytes> {
     return this.close()
   }
 
-  async #start(surveys: readonly Survey[]): Promise<void> {
+  async #start(scans: readonly RecoveryScan[]): Promise<void> {
     const results = await Promise.allSettled(
-      surveys.map(async (survey) => {
-        const { log } = this.#addLane(survey)
-        this.#tornBytes += survey.tornBytes
-        await log.recover(survey)
+      scans.map(async (found) => {
+        const { log } = this.#addTopic(found)
+        this.#tornBytes += found.tornBytes
+        await log.recover(found)
         await log.saveCursor()
       }),
     )
     for (const result of results) if (result.status === 'rejected') throw result.reason
-    const isHigh = ({ log }: Lane) => Number(this.#context.settings.producer.priorityOf(log.topic) === 'high')
-    for (const lane of [...this.#lanes.values()].sort((one, other) => isHigh(other) - isHigh(one))) lane.drain.wake()
+    const isHigh = ({ log }: SpoolTopic) => Number(this.#context.settings.producer.priorityOf(log.topic) === 'high')
+    for (const spoolTopic of [...this.#topics.values()].sort((one, other) => isHigh(other) - isHigh(one)))
+      spoolTopic.forwarder.wake()
     this.#tidyTimer = inBackground(() => setInterval(() => this.#tidy(), TIDY_INTERVAL_MS).unref())
   }
 
-  #addLane(survey: Survey): Lane {
-    const lane = new Lane(this.#context, survey, (error, count) => {
+  #addTopic(found: RecoveryScan): SpoolTopic {
+    const spoolTopic = new SpoolTopic(this.#context, found, (error, count) => {
       const failedCount = count + (this.#lostWrites?.failedCount ?? 0)
       this.#lostWrites = withDetails(this.#lostWrites ?? error, { failedCount })
     })
-    this.#lanes.set(survey.topic, lane)
-    return lane
+    this.#topics.set(found.topic, spoolTopic)
+    return spoolTopic
   }
 
   #tidy(): void {
     // Puts back a deleted lock. If that fails, the next use of a file tells.
     this.#context.claim.check().catch(() => {})
-    for (const [topic, lane] of this.#lanes) {
-      if (lane.isVacant) this.#lanes.delete(topic)
-      else lane.tidy()
+    for (const [topic, spoolTopic] of this.#topics) {
+      if (spoolTopic.isVacant) this.#topics.delete(topic)
+      else spoolTopic.tidy()
     }
   }
 
-  #accept(record: ProducerRecord<unknown, unknown>): Group {
+  #accept(record: ProducerRecord<unknown, unknown>): CommitGroup {
     if (typeof record !== 'object' || record === null) {
       throw invalidRecord(`A record must be an object such as { topic, value }, not ${kindOf(record)}.`)
     }
@@ -282,8 +286,8 @@ export class Spool<Key = Bytes, Value = Bytes> {
       // Last, as the user's code above may have closed the spool.
       if (this.#closing !== null) throw spoolClosed('Open it again to append.')
       const bytes = this.#admit(topic, fields)
-      const lane = this.#lanes.get(topic) ?? this.#addLane(emptySurvey(settings.dir, topic))
-      return lane.appender.add(fields, bytes)
+      const spoolTopic = this.#topics.get(topic) ?? this.#addTopic(emptyScan(settings.dir, topic))
+      return spoolTopic.appender.add(fields, bytes)
     } catch (thrown) {
       const error =
         thrown instanceof ProducerError
@@ -294,7 +298,7 @@ export class Spool<Key = Bytes, Value = Bytes> {
   }
 
   #checkTopic(topic: string): string {
-    if (this.#lanes.has(topic)) return topic
+    if (this.#topics.has(topic)) return topic
     if (typeof topic !== 'string') throw invalidRecord(`The record's topic must be a string, not ${kindOf(topic)}.`)
     const fault = faultInTopicName(topic)
     if (fault !== null) throw invalidRecord(fault)
@@ -332,22 +336,26 @@ export class Spool<Key = Bytes, Value = Bytes> {
 
   #topicStats(): [string, SpoolTopicStats][] {
     const inProducer = new Map(Object.entries(this.#context.settings.producer.stats().topics))
-    return Array.from(this.#lanes, ([topic, lane]) => [topic, lane.stats(inProducer.get(topic)?.fault ?? null)])
+    return Array.from(this.#topics, ([topic, spoolTopic]) => [
+      topic,
+      spoolTopic.stats(inProducer.get(topic)?.fault ?? null),
+    ])
   }
 
   async #remove(
     filter: RejectedFilter,
-    take: (lane: Lane, records: RejectedRecord[]) => Promise<unknown>,
+    take: (spoolTopic: SpoolTopic, records: RejectedRecord[]) => Promise<unknown>,
   ): Promise<{ count: number }> {
     const choice = toChoice(filter)
     if (this.#closing !== null) throw spoolClosed('Open it again to resend or discard.')
-    const lanes = [...this.#lanes.values()].filter(
-      ({ log, shelf }) => shelf.files.length > 0 && choice.hasTopic(log.topic),
+    const spoolTopics = [...this.#topics.values()].filter(
+      ({ log, deadLetters }) => deadLetters.files.length > 0 && choice.hasTopic(log.topic),
     )
     const removeAll = async (): Promise<{ count: number }> => {
       await this.#context.claim.check()
       let count = 0
-      for (const lane of lanes) count += await lane.shelf.remove(choice, (records) => take(lane, records))
+      for (const spoolTopic of spoolTopics)
+        count += await spoolTopic.deadLetters.remove(choice, (records) => take(spoolTopic, records))
       return { count }
     }
     const removal = removeAll()
@@ -363,14 +371,14 @@ export class Spool<Key = Bytes, Value = Bytes> {
 
   async #close(timeoutMs: number): Promise<void> {
     const deadlineMs = monotonicMs() + timeoutMs
-    const lanes = [...this.#lanes.values()]
+    const spoolTopics = [...this.#topics.values()]
     clearInterval(this.#tidyTimer)
-    for (const { drain } of lanes) drain.stop()
+    for (const { forwarder } of spoolTopics) forwarder.stop()
     await Promise.allSettled(this.#removals)
-    await Promise.allSettled(lanes.map(({ appender }) => appender.lastGroup?.synced))
+    await Promise.allSettled(spoolTopics.map(({ appender }) => appender.lastGroup?.synced))
     while (monotonicMs() < deadlineMs && this.#awaitsKafka()) await sleep(CLOSE_POLL_MS)
     const reason = spoolClosed('The records that are left are sent after the next open.')
-    await Promise.all(lanes.map((lane) => lane.close(reason)))
+    await Promise.all(spoolTopics.map((spoolTopic) => spoolTopic.close(reason)))
     await this.#context.files.closeAll()
     await this.#context.claim.release()
     if (this.#lostWrites !== null) throw this.#lostWrites
@@ -379,8 +387,8 @@ export class Spool<Key = Bytes, Value = Bytes> {
   /** Whether an answer may come soon. What a fault holds up is not being sent, so taking it back repeats nothing. */
   #awaitsKafka(): boolean {
     const { topics } = this.#context.settings.producer.stats()
-    return [...this.#lanes].some(([topic, { drain }]) => {
-      if (drain.inFlight === 0 || !Object.hasOwn(topics, topic)) return false
+    return [...this.#topics].some(([topic, { forwarder }]) => {
+      if (forwarder.inFlight === 0 || !Object.hasOwn(topics, topic)) return false
       const { fault, partitions } = topics[topic]
       return fault === null || Object.values(partitions).some((each) => each.pending > 0 && each.fault === null)
     })

@@ -20,7 +20,7 @@ interface Waiter {
 }
 
 /** Runs at most so many tasks at once, in the order of their calls. */
-export class Gate {
+export class Semaphore {
   #free: number
   #first: Waiter | null = null
   #last: Waiter | null = null

@@ -1,23 +1,23 @@
 import type { FaultStats, ProducerError } from '../index.ts'
 import type { Context } from './context.ts'
 import { diskFault } from './faults.ts'
-import { Drain } from './forward/forwarder.ts'
+import { Forwarder } from './forward/forwarder.ts'
 import { Appender } from './storage/appender.ts'
 import { DamageKeeper } from './storage/damage.ts'
-import { Shelf } from './storage/dead-letters.ts'
+import { DeadLetters } from './storage/dead-letters.ts'
 import { Log } from './storage/log.ts'
-import type { Survey } from './storage/recovery-scan.ts'
+import type { RecoveryScan } from './storage/recovery-scan.ts'
 import type { SpoolTopicStats } from './types.ts'
 
 /** After this many calls of `tidy` without a record, a topic gives up its files and is forgotten. */
 const IDLE_TICKS = 10
 
 /** Everything that the spool has for one topic. */
-export class Lane {
+export class SpoolTopic {
   readonly log: Log
   readonly appender: Appender
-  readonly shelf: Shelf
-  readonly drain: Drain
+  readonly deadLetters: DeadLetters
+  readonly forwarder: Forwarder
   readonly #context: Context
   readonly #damage: DamageKeeper
   /** The last failure to add or delete a file, until one succeeds. */
@@ -26,17 +26,19 @@ export class Lane {
   #isTidying = false
 
   /** `lostWrites` hears of records that came by `write` and did not reach the disk. */
-  constructor(context: Context, survey: Survey, lostWrites: (error: ProducerError, count: number) => void) {
+  constructor(context: Context, found: RecoveryScan, lostWrites: (error: ProducerError, count: number) => void) {
     this.#context = context
-    this.log = new Log(context, survey)
-    this.#damage = new DamageKeeper(context, survey)
-    this.shelf = new Shelf(context, survey, this.#damage)
-    this.drain = new Drain(context, this.log, this.shelf, this.#damage, () => this.#trim(context.isCrowded))
+    this.log = new Log(context, found)
+    this.#damage = new DamageKeeper(context, found)
+    this.deadLetters = new DeadLetters(context, found, this.#damage)
+    this.forwarder = new Forwarder(context, this.log, this.deadLetters, this.#damage, () =>
+      this.#trim(context.isCrowded),
+    )
     this.appender = new Appender(context, this.log, {
       synced: () => {
         this.#diskFault = null
         this.#idleTicks = 0
-        this.drain.wake()
+        this.forwarder.wake()
       },
       failed: (error, unwatched) => {
         this.#noteDiskFault(error)
@@ -53,13 +55,13 @@ export class Lane {
 
   /** `inProducer` is what the producer says of the topic. */
   stats(inProducer: FaultStats | null): SpoolTopicStats {
-    const own = this.#context.claim.lost ?? this.drain.fault ?? this.#diskFault
-    const held = this.drain.inFlight > 0 && this.#context.claim.lost === null ? inProducer : null
+    const own = this.#context.claim.lost ?? this.forwarder.fault ?? this.#diskFault
+    const held = this.forwarder.inFlight > 0 && this.#context.claim.lost === null ? inProducer : null
     return {
       pending: this.#pending,
-      rejected: this.shelf.count,
+      rejected: this.deadLetters.count,
       damaged: this.#damage.count,
-      bytes: this.log.bytes + this.appender.unsyncedBytes + this.shelf.bytes,
+      bytes: this.log.bytes + this.appender.unsyncedBytes + this.deadLetters.bytes,
       fault: held ?? (own && { code: own.code, kafkaCode: own.kafkaCode ?? null, message: own.message }),
     }
   }
@@ -76,7 +78,7 @@ export class Lane {
 
   /** Call it once nothing is being appended. */
   async close(reason: ProducerError): Promise<void> {
-    await this.drain.finish(reason)
+    await this.forwarder.finish(reason)
     if (this.#context.claim.lost !== null) return
     await this.#trim(true, true)
     await this.log.saveCursor({ durably: true })
@@ -102,7 +104,7 @@ export class Lane {
         await appender.repair()
         await log.removeSegments(spent())
         if (log.isOnDisk) await log.ensureFolder()
-        const isEmpty = log.segments.length + this.shelf.files.length + this.#damage.count === 0
+        const isEmpty = log.segments.length + this.deadLetters.files.length + this.#damage.count === 0
         if (wholly && isEmpty && log.isOnDisk && this.#isCaughtUp) await log.removeFolder()
       } catch (cause) {
         this.#noteDiskFault(diskFault(`delete delivered records in ${log.folder}`, cause))

@@ -82,7 +82,7 @@ for (const outage of ['down', 'silent', 'refusing']) {
       for (let kills = 0; kills < 5; kills++) {
         const victim = start(rig)
         await victim.said('sent')
-        await until('the trial to end', () => !cursorOf(rig).isOnTrial, 30_000)
+        await until('the trial to end', () => !cursorOf(rig).isIsolated, 30_000)
         await victim.kill()
       }
       rig.cluster.clearFaults()

@@ -69,5 +69,5 @@ export function parseCursor(page: Buffer) {
   const flags = read.take(Math.ceil(flagCount / 8))
   read.checksumFrom(start + 60)
   const settled = Array.from({ length: flagCount }, (_, bit) => bit).filter((bit) => (flags[bit >> 3] >> (bit % 8)) & 1)
-  return { topic, place, logEnd, sent, crashes, isOnTrial: trial === 1, settled }
+  return { topic, place, logEnd, sent, crashes, isIsolated: trial === 1, settled }
 }

@@ -4,13 +4,13 @@ import type { Context } from '../context.ts'
 import { diskFault } from '../faults.ts'
 import { type Place, WINDOW_RECORDS } from '../storage/cursor.ts'
 import type { DamageKeeper } from '../storage/damage.ts'
-import { inFileLoads, type Shelf } from '../storage/dead-letters.ts'
+import { type DeadLetters, inFileLoads } from '../storage/dead-letters.ts'
 import type { Log } from '../storage/log.ts'
 import { READ_BYTES } from '../storage/scan.ts'
 import { coalesce, Progress, Watch } from '../tasks.ts'
 import { inBackground } from '../tracing.ts'
-import { Trial } from './poison-isolation.ts'
-import { endOfLoad, type Load, Shipment } from './session.ts'
+import { PoisonIsolation } from './poison-isolation.ts'
+import { type Chunk, endOfChunk, ForwardSession } from './session.ts'
 
 /** The topics that have records to deliver share this much memory for them, within the two limits below. */
 const SHARED_WINDOW_BYTES = 32 * 2 ** 20
@@ -29,7 +29,7 @@ const STUCK_MS = 1000
 const FINAL_CODES = ['CLOSED', 'STOPPED', 'FENCED', 'INVALID_STATE']
 
 /** Delivers one topic's log, from its cursor on. */
-export class Drain {
+export class Forwarder {
   /** Told of every change in the topic's state. */
   readonly watch = new Watch()
   /** What holds the records up, apart from what the producer itself is waiting out. */
@@ -40,30 +40,30 @@ export class Drain {
   readonly saved: Progress
   readonly #context: Context
   readonly #log: Log
-  readonly #shelf: Shelf
+  readonly #deadLetters: DeadLetters
   readonly #damage: DamageKeeper
-  readonly #trial: Trial
+  readonly #isolation: PoisonIsolation
   readonly #isHighPriority: boolean
-  readonly #book: () => Promise<void>
-  #shipment: Shipment | null = null
+  readonly #checkpoint: () => Promise<void>
+  #session: ForwardSession | null = null
   #running: Promise<void> | null = null
   #isStopping = false
   /** A flush waits for the records before this number, so they must not linger. */
-  #hurriedEnd = 0
+  #flushEnd = 0
   #readEnd = 0
   #progressAtMs = 0
   #backoffMs = FIRST_BACKOFF_MS
 
   /** `trim` deletes the segments that the cursor has passed. */
-  constructor(context: Context, log: Log, shelf: Shelf, damage: DamageKeeper, trim: () => Promise<void>) {
+  constructor(context: Context, log: Log, deadLetters: DeadLetters, damage: DamageKeeper, trim: () => Promise<void>) {
     this.#context = context
     this.#log = log
-    this.#shelf = shelf
+    this.#deadLetters = deadLetters
     this.#damage = damage
-    this.#trial = new Trial(context, log, this.watch)
+    this.#isolation = new PoisonIsolation(context, log, this.watch)
     this.#isHighPriority = context.settings.producer.priorityOf(log.topic) === 'high'
     this.saved = new Progress(log.cursor.place.sequence)
-    this.#book = coalesce(async () => {
+    this.#checkpoint = coalesce(async () => {
       const { sequence } = await this.#settle()
       await log.saveCursor()
       await trim()
@@ -77,7 +77,7 @@ export class Drain {
   }
 
   get inFlight(): number {
-    return this.#shipment?.inFlight ?? 0
+    return this.#session?.inFlight ?? 0
   }
 
   /** The log may have grown. */
@@ -90,15 +90,15 @@ export class Drain {
     this.#running = inBackground(() => this.#run())
   }
 
-  hurry(end: number): void {
-    this.#hurriedEnd = Math.max(this.#hurriedEnd, end)
-    if (this.inFlight > 0) this.#shipment?.hurry()
+  beginFlush(end: number): void {
+    this.#flushEnd = Math.max(this.#flushEnd, end)
+    if (this.inFlight > 0) this.#session?.beginFlush()
   }
 
   /** Sends no more. What is in flight goes on until `finish`. */
   stop(): void {
     this.#isStopping = true
-    this.hurry(0)
+    this.beginFlush(0)
     this.watch.changed()
   }
 
@@ -106,7 +106,7 @@ export class Drain {
   async finish(reason: ProducerError): Promise<void> {
     const { cursor } = this.#log
     await this.#running
-    await this.#endShipment()
+    await this.#endSession()
     cursor.sentEnd = 0
     cursor.crashes = 0
     this.halt(reason)
@@ -130,9 +130,9 @@ export class Drain {
     while (this.#hasWork()) {
       let failure: ProducerError | null
       try {
-        this.#shipment ??= new Shipment(this.#context, this.#log, this.fault, () => this.#reported())
-        await this.#ship(this.#shipment)
-        failure = this.#shipment.failure
+        this.#session ??= new ForwardSession(this.#context, this.#log, this.fault, () => this.#reported())
+        await this.#forward(this.#session)
+        failure = this.#session.failure
       } catch (cause) {
         failure = diskFault(`deliver from ${this.#log.folder}`, cause, { topic: this.#log.topic })
       }
@@ -146,7 +146,7 @@ export class Drain {
 
   async #recover(failure: ProducerError): Promise<void> {
     this.#hold(failure)
-    await this.#endShipment()
+    await this.#endSession()
     this.fault = failure
     if (FINAL_CODES.includes(failure.code)) this.halt(failure)
     else await this.#backOff()
@@ -164,36 +164,36 @@ export class Drain {
     this.#backoffMs = Math.min(2 * this.#backoffMs, MAX_BACKOFF_MS)
   }
 
-  async #endShipment(): Promise<void> {
-    if (this.#shipment === null) return
-    await this.#shipment.abort()
-    await this.#book()
-    this.#shipment = null
+  async #endSession(): Promise<void> {
+    if (this.#session === null) return
+    await this.#session.abort()
+    await this.#checkpoint()
+    this.#session = null
   }
 
-  #isCutShort(shipment: Shipment): boolean {
-    return this.#isStopping || shipment.failure !== null
+  #isCutShort(session: ForwardSession): boolean {
+    return this.#isStopping || session.failure !== null
   }
 
-  /** Returns when all is settled, or the shipment has failed, or the spool is closing. */
-  async #ship(shipment: Shipment): Promise<void> {
+  /** Returns when all is settled, or the session has failed, or the spool is closing. */
+  async #forward(session: ForwardSession): Promise<void> {
     const log = this.#log
     const { cursor } = log
-    const until = (holds: () => boolean) => this.watch.until(() => this.#isCutShort(shipment) || holds())
+    const until = (holds: () => boolean) => this.watch.until(() => this.#isCutShort(session) || holds())
     let hadReadAll = false
     for (let { place } = cursor; ; ) {
       const { sequence } = place
       const isPassed = () => this.saved.value >= sequence
       const recordsLeft = () => WINDOW_RECORDS - (sequence - cursor.place.sequence)
-      const hasRoom = () => recordsLeft() >= WINDOW_RECORDS / 4 && shipment.loadedBytes < this.#windowBytes()
+      const hasRoom = () => recordsLeft() >= WINDOW_RECORDS / 4 && session.loadedBytes < this.#windowBytes()
       this.#readEnd = sequence
       await until(() => sequence < log.end.sequence || isPassed())
-      if (!hasRoom()) shipment.hurry()
+      if (!hasRoom()) session.beginFlush()
       await until(hasRoom)
       if (sequence >= log.end.sequence) return
-      if (hadReadAll) await this.#gather(shipment, sequence)
+      if (hadReadAll) await this.#gather(session, sequence)
       await this.#yieldToHighPriority()
-      if (this.#isCutShort(shipment)) return
+      if (this.#isCutShort(session)) return
 
       const end = log.end.sequence
       const piece = await log.read(
@@ -204,99 +204,99 @@ export class Drain {
       place = piece.next
       hadReadAll = place.sequence >= end
       if ('loss' in piece) {
-        shipment.hurry()
+        session.beginFlush()
         await until(isPassed)
-        if (this.#isCutShort(shipment)) return
+        if (this.#isCutShort(session)) return
         await log.turns.run(() => log.ensureFolder())
         await this.#damage.keep(piece.loss)
         const { settledAhead } = cursor
         cursor.moveTo(place)
         this.#context.pending -= piece.loss.records - (settledAhead - cursor.settledAhead)
-        await this.#book()
+        await this.#checkpoint()
       } else {
-        const load = { segment: piece.segment, run: piece.run, firstSequence: sequence }
-        shipment.add(load)
-        await this.#sendLoad(shipment, load)
-        if (shipment.inFlight === 0 || shipment.refused.size > 0) this.#book()
-        if (sequence < this.#hurriedEnd) shipment.hurry()
+        const chunk = { segment: piece.segment, run: piece.run, firstSequence: sequence }
+        session.add(chunk)
+        await this.#sendChunk(session, chunk)
+        if (session.inFlight === 0 || session.refused.size > 0) this.#checkpoint()
+        if (sequence < this.#flushEnd) session.beginFlush()
       }
     }
   }
 
-  async #sendLoad(shipment: Shipment, load: Load): Promise<void> {
+  async #sendChunk(session: ForwardSession, chunk: Chunk): Promise<void> {
     const { cursor } = this.#log
-    const trial = this.#trial
+    const isolation = this.#isolation
     const waiting: number[] = []
-    for (let sequence = load.firstSequence; sequence < endOfLoad(load); sequence++) {
+    for (let sequence = chunk.firstSequence; sequence < endOfChunk(chunk); sequence++) {
       if (!cursor.isSettled(sequence)) waiting.push(sequence)
     }
-    while (waiting.length > 0 && waiting[0] < trial.end && !this.#isCutShort(shipment)) {
-      waiting.unshift(...(await this.#replay(shipment, load, waiting.splice(0, trial.stepRecords))))
+    while (waiting.length > 0 && waiting[0] < isolation.end && !this.#isCutShort(session)) {
+      waiting.unshift(...(await this.#replay(session, chunk, waiting.splice(0, isolation.stepRecords))))
     }
-    if (waiting.length === 0 || this.#isCutShort(shipment)) return
-    cursor.sentEnd = endOfLoad(load)
+    if (waiting.length === 0 || this.#isCutShort(session)) return
+    cursor.sentEnd = endOfChunk(chunk)
     await this.#log.saveCursor()
-    for (let index = 0; index < waiting.length && !this.#isCutShort(shipment); ) {
+    for (let index = 0; index < waiting.length && !this.#isCutShort(session); ) {
       try {
-        const hasRoom = shipment.send(load, waiting[index])
+        const hasRoom = session.send(chunk, waiting[index])
         index++
-        if (!hasRoom) await this.#awaitProducer(shipment)
+        if (!hasRoom) await this.#awaitProducer(session)
       } catch (error) {
-        await this.#awaitAdmission(shipment, error as ProducerError)
+        await this.#awaitAdmission(session, error as ProducerError)
       }
     }
   }
 
   /** Sends one step of the suspects, and waits for it. Gives those that the producer did not take. */
-  async #replay(shipment: Shipment, load: Load, sequences: number[]): Promise<number[]> {
+  async #replay(session: ForwardSession, chunk: Chunk, sequences: number[]): Promise<number[]> {
     const { cursor } = this.#log
-    const { verdict } = this.#trial
+    const { poisonError } = this.#isolation
     let sent = 0
     let refusal: ProducerError | null = null
-    if (verdict !== null) {
-      shipment.refuse(sequences[sent++], verdict)
+    if (poisonError !== null) {
+      session.refuse(sequences[sent++], poisonError)
     } else {
-      await this.#trial.prepare(() => this.#isCutShort(shipment))
+      await this.#isolation.prepare(() => this.#isCutShort(session))
       cursor.sentEnd = sequences[sequences.length - 1] + 1
-      await this.#trial.run(sequences.length === 1, {
+      await this.#isolation.run(sequences.length === 1, {
         send() {
           try {
-            for (; sent < sequences.length; sent++) shipment.send(load, sequences[sent])
+            for (; sent < sequences.length; sent++) session.send(chunk, sequences[sent])
           } catch (error) {
             refusal = error as ProducerError
           }
-          shipment.hurry()
+          session.beginFlush()
         },
-        isOver: () => this.#isCutShort(shipment) || (shipment.inFlight === 0 && (sent > 0 || refusal !== null)),
+        isOver: () => this.#isCutShort(session) || (session.inFlight === 0 && (sent > 0 || refusal !== null)),
       })
     }
-    await this.watch.until(() => this.#isCutShort(shipment) || shipment.inFlight === 0)
-    await this.#book()
-    if (refusal !== null) await this.#awaitAdmission(shipment, refusal)
+    await this.watch.until(() => this.#isCutShort(session) || session.inFlight === 0)
+    await this.#checkpoint()
+    if (refusal !== null) await this.#awaitAdmission(session, refusal)
     return sequences.slice(sent)
   }
 
-  async #awaitProducer(shipment: Shipment): Promise<void> {
+  async #awaitProducer(session: ForwardSession): Promise<void> {
     let isDrained = false
-    shipment.drained().then(() => {
+    session.drained().then(() => {
       isDrained = true
       this.watch.changed()
     })
-    await this.watch.until(() => isDrained || this.#isCutShort(shipment))
+    await this.watch.until(() => isDrained || this.#isCutShort(session))
   }
 
   /** A record that was refused at the call is not in the producer, so offering it again keeps the order. */
-  async #awaitAdmission(shipment: Shipment, error: ProducerError): Promise<void> {
+  async #awaitAdmission(session: ForwardSession, error: ProducerError): Promise<void> {
     if (error.code !== 'BUFFER_FULL' && error.code !== 'OFFLINE') throw error
     this.#hold(error)
-    shipment.hurry()
+    session.beginFlush()
     await this.#backOff()
   }
 
   /** Each read costs a save of the cursor too, so a trickle is gathered while earlier records await their answer. */
-  #gather(shipment: Shipment, sequence: number): Promise<void> {
-    const isWorthReading = () => shipment.inFlight === 0 || this.#log.end.sequence - sequence >= GATHER_RECORDS
-    const isUrgent = () => this.#isHighPriority || sequence < this.#hurriedEnd || this.#isCutShort(shipment)
+  #gather(session: ForwardSession, sequence: number): Promise<void> {
+    const isWorthReading = () => session.inFlight === 0 || this.#log.end.sequence - sequence >= GATHER_RECORDS
+    const isUrgent = () => this.#isHighPriority || sequence < this.#flushEnd || this.#isCutShort(session)
     return this.watch.until(() => isWorthReading() || isUrgent(), GATHER_MS)
   }
 
@@ -312,37 +312,37 @@ export class Drain {
   }
 
   #reported(): void {
-    if (this.#shipment?.failure === null) {
+    if (this.#session?.failure === null) {
       this.fault = null
       this.#backoffMs = FIRST_BACKOFF_MS
       this.#progressAtMs = monotonicMs()
     }
     this.watch.changed()
-    inBackground(this.#book)
+    inBackground(this.#checkpoint)
   }
 
   /** Sets aside what was refused, and moves the cursor. Gives its place. */
   async #settle(): Promise<Place> {
     const { cursor } = this.#log
-    const shipment = this.#shipment
-    if (shipment !== null && shipment.refused.size > 0) await this.#setAside(shipment)
-    shipment?.advance()
+    const session = this.#session
+    if (session !== null && session.refused.size > 0) await this.#setAside(session)
+    session?.advance()
     this.watch.changed()
     return cursor.place
   }
 
-  async #setAside(shipment: Shipment): Promise<void> {
+  async #setAside(session: ForwardSession): Promise<void> {
     const context = this.#context
     const { cursor, folder, topic } = this.#log
-    const refused = [...shipment.refused].sort(([one], [other]) => one - other)
-    shipment.refused.clear()
+    const refused = [...session.refused].sort(([one], [other]) => one - other)
+    session.refused.clear()
     try {
       await this.#log.turns.run(() => this.#log.ensureFolder())
-      for (const load of inFileLoads(refused)) {
-        const added = await this.#shelf.add(load.map(([, record]) => record))
-        for (const [sequence] of load) cursor.settle(sequence)
+      for (const chunk of inFileLoads(refused)) {
+        const added = await this.#deadLetters.add(chunk.map(([, record]) => record))
+        for (const [sequence] of chunk) cursor.settle(sequence)
         cursor.crashes = 0
-        context.pending -= load.length
+        context.pending -= chunk.length
         if (added.length === 0) continue
         // Saved first, so that a handler that ends the process does not meet the record again.
         await this.#log.saveCursor()
@@ -351,7 +351,7 @@ export class Drain {
           context.tell('onRejected', () => context.settings.onRejected?.(record, record.error))
       }
     } catch (cause) {
-      shipment.failure ??= diskFault(`set records aside in ${folder}`, cause, { topic })
+      session.failure ??= diskFault(`set records aside in ${folder}`, cause, { topic })
     }
   }
 }

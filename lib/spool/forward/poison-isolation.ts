@@ -10,8 +10,8 @@ import type { Watch } from '../tasks.ts'
 const STEPS = 64
 const PING_TIMEOUT_MS = 2000
 /** A record is on trial for this long, and a few round trips. After that it only waits, and a death is not its doing. */
-const TRIAL_MS = 100
-const TRIAL_ROUND_TRIPS = 3
+const ISOLATION_MS = 100
+const ISOLATION_ROUND_TRIPS = 3
 
 /** What a trial needs of the delivery around it. */
 export interface Step {
@@ -21,7 +21,7 @@ export interface Step {
   isOver(): boolean
 }
 
-export class Trial {
+export class PoisonIsolation {
   /** The records before this number were in flight at the crash. */
   readonly end: number
   readonly stepRecords: number
@@ -42,12 +42,12 @@ export class Trial {
     for (let sequence = cursor.place.sequence; sequence < this.end; sequence++)
       if (!cursor.isSettled(sequence)) suspects++
     this.stepRecords = Math.ceil(suspects / STEPS)
-    cursor.crashes = suspects === 1 ? cursor.crashes + Number(cursor.isOnTrial) : 0
-    cursor.isOnTrial = false
+    cursor.crashes = suspects === 1 ? cursor.crashes + Number(cursor.isIsolated) : 0
+    cursor.isIsolated = false
   }
 
   /** Why the first suspect must be set aside untried, if it must. */
-  get verdict(): ProducerError | null {
+  get poisonError(): ProducerError | null {
     const { cursor, topic } = this.#log
     if (cursor.crashes < this.#context.settings.maxCrashes) return null
     const message =
@@ -65,7 +65,7 @@ export class Trial {
       await ping()
       const startMs = monotonicMs()
       await ping()
-      this.#durationMs = TRIAL_MS + TRIAL_ROUND_TRIPS * (monotonicMs() - startMs)
+      this.#durationMs = ISOLATION_MS + ISOLATION_ROUND_TRIPS * (monotonicMs() - startMs)
     }
     const finish = (): void => {
       isDone = true
@@ -83,9 +83,9 @@ export class Trial {
       isRetried ||= event.topic === topic
       this.#watch.changed()
     }
-    return this.#context.trials.run(async () => {
+    return this.#context.replays.run(async () => {
       if (step.isOver()) return
-      cursor.isOnTrial = isAlone
+      cursor.isIsolated = isAlone
       await this.#log.saveCursor()
       producer.on('retry', onRetry)
       try {
@@ -93,7 +93,7 @@ export class Trial {
         if (this.#durationMs > 0) await this.#watch.until(() => isRetried || step.isOver(), this.#durationMs)
       } finally {
         producer.off('retry', onRetry)
-        cursor.isOnTrial = false
+        cursor.isIsolated = false
         cursor.crashes = 0
         await this.#log.saveCursor()
       }

@@ -12,29 +12,29 @@ import type { RejectedRecord } from '../types.ts'
 const INVALID = ['INVALID_RECORD', 'INVALID_TIMESTAMP', 'CORRUPT_MESSAGE']
 
 /** Records that have been read, and are kept until the cursor has passed them. */
-export interface Load {
+export interface Chunk {
   readonly segment: EntryFile
   readonly run: Run
   readonly firstSequence: number
 }
 
-export function endOfLoad({ firstSequence, run }: Load): number {
+export function endOfChunk({ firstSequence, run }: Chunk): number {
   return firstSequence + countOf(run)
 }
 
 /**
  * One topic's records on their way through one scope of the producer. The scope has no deadline and waits out what an
- * operator can mend, so the producer keeps the order through any outage. Any other failure ends the shipment.
+ * operator can mend, so the producer keeps the order through any outage. Any other failure ends the session.
  */
-export class Shipment {
+export class ForwardSession {
   loadedBytes = 0
   /** Records that Kafka will never take, by sequence number, until they are set aside. */
   readonly refused = new Map<number, RejectedRecord>()
   /** Records that the producer has taken and not reported on. */
   inFlight = 0
-  /** Why the shipment must end, and its unsettled records be sent again. */
+  /** Why the session must end, and its unsettled records be sent again. */
   failure: ProducerError | null = null
-  readonly #loads: Load[] = []
+  readonly #chunks: Chunk[] = []
   readonly #context: Context
   readonly #log: Log
   readonly #scope: Scope
@@ -42,12 +42,12 @@ export class Shipment {
   /** What is stored behind a failed record stays unsettled. It is sent again behind that one, and the order ends right. */
   readonly #brokenPartitions = new Set<number>()
   readonly #isRetry: boolean
-  /** From now on its records are the next shipment's, and a late report must not settle them a second time. */
+  /** From now on its records are the next session's, and a late report must not settle them a second time. */
   #isOver = false
-  /** The flush that covers all that has been sent. In an outage none ends, so one for each `hurry` would pile up. */
+  /** The flush that covers all that has been sent. In an outage none ends, so one for each `beginFlush` would pile up. */
   #flush: Promise<void> | null = null
 
-  /** `previous` is what ended the shipment before, if one did. */
+  /** `previous` is what ended the session before, if one did. */
   constructor(context: Context, log: Log, previous: ProducerError | null, reported: () => void) {
     this.#context = context
     this.#log = log
@@ -66,16 +66,16 @@ export class Shipment {
     })
   }
 
-  add(load: Load): void {
-    this.#loads.push(load)
-    this.loadedBytes += load.run.bytes.length
+  add(chunk: Chunk): void {
+    this.#chunks.push(chunk)
+    this.loadedBytes += chunk.run.bytes.length
   }
 
   /** Returns false if the producer wants a pause. Throws if it does not take the record now, but may later. */
-  send(load: Load, sequence: number): boolean {
+  send(chunk: Chunk, sequence: number): boolean {
     const { idHeader } = this.#context.settings
-    const { key, value, headers, timestamp, partition } = fieldsOf(load, sequence)
-    if (idHeader !== null) headers.push([idHeader, Buffer.from(idOf(load, sequence))])
+    const { key, value, headers, timestamp, partition } = fieldsOf(chunk, sequence)
+    if (idHeader !== null) headers.push([idHeader, Buffer.from(idOf(chunk, sequence))])
     try {
       const { topic } = this.#log
       // `spooled` tells a tracer to look for the caller in the headers alone.
@@ -85,15 +85,15 @@ export class Shipment {
       this.inFlight++
       return hasRoom
     } catch (error) {
-      if (!this.#isHopeless(error as ProducerError, [sequence])) throw error
+      if (!this.#isPermanent(error as ProducerError, [sequence])) throw error
       this.refuse(sequence, error as ProducerError)
       return true
     }
   }
 
   refuse(sequence: number, error: ProducerError): void {
-    const load = this.#loadOf(sequence)
-    const record = { id: idOf(load, sequence), topic: this.#log.topic, ...fieldsOf(load, sequence) }
+    const chunk = this.#chunkOf(sequence)
+    const record = { id: idOf(chunk, sequence), topic: this.#log.topic, ...fieldsOf(chunk, sequence) }
     this.refused.set(sequence, { ...record, error, rejectedAt: Date.now() })
   }
 
@@ -102,7 +102,7 @@ export class Shipment {
   }
 
   /** Ends the linger of what has been sent. Failures come by the reports. */
-  hurry(): Promise<void> {
+  beginFlush(): Promise<void> {
     this.#flush ??= inBackground(() => this.#scope.flush().catch(() => {}))
     return this.#flush
   }
@@ -110,20 +110,20 @@ export class Shipment {
   /** Takes back from the producer whatever it has not stored, and hears its last reports. */
   async abort(): Promise<void> {
     this.#controller.abort()
-    if (this.inFlight > 0) await this.hurry().then(() => nextTurn())
+    if (this.inFlight > 0) await this.beginFlush().then(() => nextTurn())
     this.#isOver = true
   }
 
-  /** Moves the cursor past the settled records at its head, and lets go of their loads. */
+  /** Moves the cursor past the settled records at its head, and lets go of their chunks. */
   advance(): void {
     const { cursor } = this.#log
-    for (let load = this.#loads[0]; load !== undefined; load = this.#loads[0]) {
-      const { run, segment, firstSequence } = load
+    for (let chunk = this.#chunks[0]; chunk !== undefined; chunk = this.#chunks[0]) {
+      const { run, segment, firstSequence } = chunk
       let { sequence } = cursor.place
-      while (sequence < endOfLoad(load) && cursor.isSettled(sequence)) sequence++
+      while (sequence < endOfChunk(chunk) && cursor.isSettled(sequence)) sequence++
       cursor.moveTo({ sequence, segmentId: segment.id, position: run.position + run.offsets[sequence - firstSequence] })
-      if (sequence < endOfLoad(load)) return
-      this.#loads.shift()
+      if (sequence < endOfChunk(chunk)) return
+      this.#chunks.shift()
       this.loadedBytes -= run.bytes.length
     }
   }
@@ -137,7 +137,7 @@ export class Shipment {
       for (const sequence of sequences) this.#log.cursor.settle(sequence)
       context.delivered += sequences.length
       context.pending -= sequences.length
-    } else if (this.#isHopeless(error, sequences)) {
+    } else if (this.#isPermanent(error, sequences)) {
       for (const sequence of sequences) this.refuse(sequence, error)
     } else {
       this.#brokenPartitions.add(partition)
@@ -145,27 +145,27 @@ export class Shipment {
     }
   }
 
-  #isHopeless({ code, kafkaCode, outcome }: ProducerError, sequences: readonly number[]): boolean {
+  #isPermanent({ code, kafkaCode, outcome }: ProducerError, sequences: readonly number[]): boolean {
     // A batch in doubt fails whole, so it may hold good records. Sent afresh, it is split until the culprit is alone.
     // A lone record that is too large is in doubt if the broker hung up on it, and would be so every time.
     if (outcome === 'unknown') return code === 'RECORD_TOO_LARGE' && sequences.length === 1
     const [sequence] = sequences
     // A partition that the producer chose may have gone with a recreated topic, so the record gets a second choice.
     if (code === 'UNKNOWN_PARTITION') {
-      return this.#isRetry || fieldsOf(this.#loadOf(sequence), sequence).partition !== undefined
+      return this.#isRetry || fieldsOf(this.#chunkOf(sequence), sequence).partition !== undefined
     }
     return code === 'RECORD_TOO_LARGE' || code === 'INVALID_RECORD' || INVALID.includes(kafkaCode ?? '')
   }
 
-  #loadOf(sequence: number): Load {
-    return this.#loads.find((load) => sequence < endOfLoad(load)) as Load
+  #chunkOf(sequence: number): Chunk {
+    return this.#chunks.find((chunk) => sequence < endOfChunk(chunk)) as Chunk
   }
 }
 
-function fieldsOf({ run, firstSequence }: Load, sequence: number): ReturnType<typeof readEntry> {
+function fieldsOf({ run, firstSequence }: Chunk, sequence: number): ReturnType<typeof readEntry> {
   return readEntry(run.bytes, run.offsets[sequence - firstSequence])
 }
 
-function idOf({ segment }: Load, sequence: number): string {
+function idOf({ segment }: Chunk, sequence: number): string {
   return `${segment.id}-${sequence - segment.number}`
 }

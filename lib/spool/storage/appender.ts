@@ -20,7 +20,7 @@ const MAX_BLOCK_BYTES = 2 ** 20
 const MAX_BLOCKING_BYTES = 256 * 1024
 
 /** Entries for one segment that share a write and a sync. */
-export class Group {
+export class CommitGroup {
   readonly segment: EntryFile
   count = 0
   bytes = 0
@@ -96,9 +96,9 @@ export class Appender {
   /** Of the file that was made last. */
   #identity: string | null = null
   /** Not yet synced, oldest first. */
-  #groups: Group[] = []
+  #groups: CommitGroup[] = []
   /** The last of them, until its write begins. */
-  #open: Group | null = null
+  #open: CommitGroup | null = null
   /** The size that the segment has once they are written. */
   #plannedBytes = 0
   #isCommitting = false
@@ -113,7 +113,7 @@ export class Appender {
   }
 
   /** The newest group that is not synced. A group fails with any that fails before it. */
-  get lastGroup(): Group | undefined {
+  get lastGroup(): CommitGroup | undefined {
     return this.#groups.at(-1)
   }
 
@@ -126,7 +126,7 @@ export class Appender {
     return this.#groups.reduce((sum, { bytes }) => sum + bytes, 0)
   }
 
-  add(fields: Fields, maxBytes: number): Group {
+  add(fields: Fields, maxBytes: number): CommitGroup {
     const context = this.#context
     const isFull = this.#plannedBytes >= context.settings.segmentBytes
     const bytesBefore = this.#open === null || isFull ? 0 : this.#open.bytes
@@ -164,7 +164,7 @@ export class Appender {
     this.#tainted = null
   }
 
-  #openGroup(isFull: boolean): Group {
+  #openGroup(isFull: boolean): CommitGroup {
     if (this.#groups.length === 0 && this.#segment !== null && !isInPlace(this.#segment.path, this.#identity)) {
       this.#context.log('error', `${vanished(this.#segment)} New records go to a new file.`)
       this.#segment = null
@@ -175,7 +175,7 @@ export class Appender {
       this.#plannedBytes = 0
       header = encodeHeader(this.#log.topic)
     }
-    this.#open = new Group(this.#segment, header)
+    this.#open = new CommitGroup(this.#segment, header)
     this.#groups.push(this.#open)
     if (!this.#isCommitting) inBackground(() => this.#commitAll())
     return this.#open
@@ -191,7 +191,7 @@ export class Appender {
     this.#isCommitting = false
   }
 
-  async #commit(group: Group): Promise<void> {
+  async #commit(group: CommitGroup): Promise<void> {
     const context = this.#context
     const log = this.#log
     const { segment } = group
@@ -219,7 +219,7 @@ export class Appender {
     context.room.changed()
   }
 
-  async #write({ segment, pieces, bytes }: Group, isNew: boolean): Promise<void> {
+  async #write({ segment, pieces, bytes }: CommitGroup, isNew: boolean): Promise<void> {
     const { claim, files } = this.#context
     if (this.#tainted !== null) await this.repair()
     await this.#log.ensureFolder()

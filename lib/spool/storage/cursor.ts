@@ -30,7 +30,7 @@ export class Cursor {
   /** How many times running the process has died on the first unsettled record. */
   crashes = 0
   /** Whether that record alone is being replayed, so that a death now is its doing. */
-  isOnTrial = false
+  isIsolated = false
   /** How many records beyond `place` are settled. */
   settledAhead = 0
   /** A ring of flags, by sequence number. It exists only while one is set. */
@@ -73,7 +73,7 @@ export class Cursor {
     writePlace(body, 24, logEnd)
     body.writeUInt32BE(Math.max(0, this.sentEnd - this.place.sequence), 48)
     body.writeUInt16BE(this.crashes, 52)
-    body.writeUInt16BE(Number(this.isOnTrial), 54)
+    body.writeUInt16BE(Number(this.isIsolated), 54)
     body.writeUInt32BE(flagCount, 56)
     body.writeUInt32BE(crc32c(body, 0, 60), 60)
     for (let bit = 0; bit < flagCount; bit++) {
@@ -92,7 +92,7 @@ export class Cursor {
     const { sequence } = cursor.place
     cursor.sentEnd = sequence + Math.min(body.readUInt32BE(48), WINDOW_RECORDS)
     cursor.crashes = body.readUInt16BE(52)
-    cursor.isOnTrial = body.readUInt16BE(54) === 1
+    cursor.isIsolated = body.readUInt16BE(54) === 1
     const flagCount = Math.min(body.readUInt32BE(56), WINDOW_RECORDS)
     const flagsEnd = BODY_BYTES + Math.ceil(flagCount / 8)
     if (flagsEnd + 4 <= body.length && body.readUInt32BE(flagsEnd) === flagsChecksum(body, flagsEnd)) {

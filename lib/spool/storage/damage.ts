@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs'
 import { join } from 'node:path'
 import type { Context } from '../context.ts'
 import { DAMAGED_SUFFIX, type EntryFile, padded } from './layout.ts'
-import type { Survey } from './recovery-scan.ts'
+import type { RecoveryScan } from './recovery-scan.ts'
 
 /** Records that cannot be read, and the stretch of a file where they should be. */
 export interface Loss {
@@ -22,7 +22,7 @@ export class DamageKeeper {
   readonly #folder: string
   readonly #names: Set<string>
 
-  constructor(context: Context, { topic, folder, damagedNames }: Survey) {
+  constructor(context: Context, { topic, folder, damagedNames }: RecoveryScan) {
     this.#context = context
     this.#topic = topic
     this.#folder = folder

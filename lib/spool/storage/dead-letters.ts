@@ -3,14 +3,14 @@ import { type ErrorCode, ProducerError } from '../../index.ts'
 import type { Context } from '../context.ts'
 import { diskFault, ifMissing } from '../faults.ts'
 import type { Choice } from '../options.ts'
-import { Gate } from '../tasks.ts'
+import { Semaphore } from '../tasks.ts'
 import type { RejectedRecord } from '../types.ts'
 import type { DamageKeeper, Loss } from './damage.ts'
 import { EntryWriter, entryBytes, readEntry, type StoredFields } from './entry.ts'
 import { withFile } from './files.ts'
 import { overlaps, toIndexes, toRanges } from './id-ranges.ts'
 import { encodeHeader, newEntryFile } from './layout.ts'
-import type { RejectedFile, Survey } from './recovery-scan.ts'
+import type { RecoveryScan, RejectedFile } from './recovery-scan.ts'
 import { countOf, scan } from './scan.ts'
 
 /** A file takes more records up to this size, which bounds the cost of replacing it. */
@@ -38,17 +38,17 @@ interface Contents {
 }
 
 /** One topic's set-aside records. */
-export class Shelf {
+export class DeadLetters {
   readonly files: RejectedFile[]
   readonly #context: Context
   readonly #topic: string
   readonly #folder: string
   readonly #damage: DamageKeeper
-  readonly #turns = new Gate()
+  readonly #turns = new Semaphore()
   /** Files up to this number take no more records, or `resend` could meet again those that it has just sent. */
   #sealedThrough = -1
 
-  constructor(context: Context, { topic, folder, rejectedFiles }: Survey, damage: DamageKeeper) {
+  constructor(context: Context, { topic, folder, rejectedFiles }: RecoveryScan, damage: DamageKeeper) {
     this.files = rejectedFiles
     this.#context = context
     this.#topic = topic
@@ -149,12 +149,12 @@ function mayHold({ idRanges }: RejectedFile, { indexes }: Choice): boolean {
 }
 
 /** Yields all that can be read, and then throws if anything could not. */
-export async function* listShelves(
-  shelves: readonly { topic: string; files: readonly RejectedFile[] }[],
+export async function* listDeadLetters(
+  topics: readonly { topic: string; files: readonly RejectedFile[] }[],
   choice: Choice,
 ): AsyncGenerator<RejectedRecord> {
   let damagedPath: string | null = null
-  for (const { topic, files } of shelves.filter((shelf) => choice.hasTopic(shelf.topic))) {
+  for (const { topic, files } of topics.filter((deadLetters) => choice.hasTopic(deadLetters.topic))) {
     for (const file of files.filter((each) => mayHold(each, choice))) {
       const { entries, losses } = await readRejected(file).catch((cause) => {
         throw diskFault(`read ${file.path}`, cause)

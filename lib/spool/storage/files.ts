@@ -2,7 +2,7 @@ import blockingFs from 'node:fs'
 import fs, { type FileHandle } from 'node:fs/promises'
 import { dirname } from 'node:path'
 import { codeOf } from '../faults.ts'
-import { Gate } from '../tasks.ts'
+import { Semaphore } from '../tasks.ts'
 
 export const TEMPORARY_SUFFIX = '.tmp'
 const MAX_OPEN_FILES = 64
@@ -17,7 +17,7 @@ interface OpenFile {
 export class Files {
   /** The least recently used comes first. */
   readonly #open = new Map<string, OpenFile>()
-  readonly #gate = new Gate(MAX_BUSY_FILES)
+  readonly #semaphore = new Semaphore(MAX_BUSY_FILES)
   readonly #checkClaim: () => Promise<void>
 
   /** `checkClaim` rejects if the files may no longer be touched. */
@@ -27,7 +27,7 @@ export class Files {
 
   /** `work` must not call `use`, as it could wait for its own turn to end. */
   use<Result>(path: string, work: (file: FileHandle) => Promise<Result>, flags = 'r+'): Promise<Result> {
-    return this.#gate.run(async () => {
+    return this.#semaphore.run(async () => {
       await this.#checkClaim()
       const file = this.#open.get(path) ?? { handle: fs.open(path, flags), users: 0 }
       this.#open.delete(path)
@@ -64,7 +64,7 @@ export class Files {
 
   /** After a crash the file has all of its old content or all of the new. */
   replace(path: string, content: Iterable<Buffer> | AsyncIterable<Buffer>): Promise<void> {
-    return this.#gate.run(async () => {
+    return this.#semaphore.run(async () => {
       await this.#checkClaim()
       const temporary = path + TEMPORARY_SUFFIX
       try {
@@ -84,7 +84,7 @@ export class Files {
 
   /** Makes the names in a folder durable. */
   syncFolder(path: string): Promise<void> {
-    return this.#gate.run(() => syncFolder(path))
+    return this.#semaphore.run(() => syncFolder(path))
   }
 
   async #closeOldest(): Promise<void> {

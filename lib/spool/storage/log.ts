@@ -3,12 +3,12 @@ import { join } from 'node:path'
 import { ProducerError } from '../../index.ts'
 import type { Context } from '../context.ts'
 import { diskFault, ifMissing } from '../faults.ts'
-import { Gate } from '../tasks.ts'
+import { Semaphore } from '../tasks.ts'
 import { type Cursor, type Place, placeAt } from './cursor.ts'
 import type { Loss } from './damage.ts'
 import { identityOf, isInPlace, writeAt } from './files.ts'
 import { CURSOR_FILE, type EntryFile, parseEntryFile } from './layout.ts'
-import type { Survey } from './recovery-scan.ts'
+import type { RecoveryScan } from './recovery-scan.ts'
 import { countOf, endOf, type Found, findRun, type Run } from './scan.ts'
 
 /** Records read from the log, or a loss in their stead, and the place after them. */
@@ -28,15 +28,15 @@ export class Log {
   /** Whether the folder and the cursor file exist. */
   isOnDisk = false
   /** Whoever adds or deletes files takes a turn here. */
-  readonly turns = new Gate()
+  readonly turns = new Semaphore()
   readonly #context: Context
   readonly #cursorPath: string
-  readonly #cursorTurns = new Gate()
+  readonly #cursorTurns = new Semaphore()
   #cursorIdentity: string | null = null
   #savedEnd: Place | null = null
   #isSaveFailing = false
 
-  constructor(context: Context, { topic, folder, segments, cursor, logEnd }: Survey) {
+  constructor(context: Context, { topic, folder, segments, cursor, logEnd }: RecoveryScan) {
     this.#context = context
     this.topic = topic
     this.folder = folder
@@ -52,7 +52,7 @@ export class Log {
   }
 
   /** Cuts off a torn tail. What a killed process wrote may be in the cache alone, so it is synced before it counts. */
-  async recover({ tornBytes, leftovers, isCursorLost }: Survey): Promise<void> {
+  async recover({ tornBytes, leftovers, isCursorLost }: RecoveryScan): Promise<void> {
     const context = this.#context
     const last = this.segments.at(-1)
     if (last !== undefined && last.number === this.end.sequence) {

@@ -4,7 +4,7 @@ import fs from 'node:fs/promises'
 import { basename, join } from 'node:path'
 import { ProducerError } from '../../index.ts'
 import { ifMissing } from '../faults.ts'
-import { Gate } from '../tasks.ts'
+import { Semaphore } from '../tasks.ts'
 import { CURSOR_BYTES, Cursor, type Place, placeAt } from './cursor.ts'
 import { readAt, TEMPORARY_SUFFIX, withFile } from './files.ts'
 import type { IdRanges } from './id-ranges.ts'
@@ -29,7 +29,7 @@ export interface RejectedFile extends EntryFile {
   idRanges?: IdRanges | undefined
 }
 
-export interface Survey {
+export interface RecoveryScan {
   readonly topic: string
   readonly folder: string
   /** The last one's `bytes` leaves out its torn tail. */
@@ -45,8 +45,8 @@ export interface Survey {
   readonly leftovers: string[]
 }
 
-/** The survey of a topic that has nothing on disk. */
-export function emptySurvey(dir: string, topic: string): Survey {
+/** The found of a topic that has nothing on disk. */
+export function emptyScan(dir: string, topic: string): RecoveryScan {
   const lists = { segments: [], rejectedFiles: [], damagedNames: [], leftovers: [] }
   const folder = join(dir, folderNameOf(topic))
   return {
@@ -61,14 +61,14 @@ export function emptySurvey(dir: string, topic: string): Survey {
 }
 
 /** A file that vanishes meanwhile is left out, so it is safe beside a process that has the spool open. */
-export async function surveySpool(dir: string): Promise<Survey[]> {
-  const gate = new Gate(FOLDERS_AT_ONCE)
+export async function scanSpool(dir: string): Promise<RecoveryScan[]> {
+  const semaphore = new Semaphore(FOLDERS_AT_ONCE)
   const names = (await fs.readdir(dir)).filter((name) => TOPIC_FOLDER.test(name)).sort()
-  const surveys = await Promise.all(names.map((name) => gate.run(() => surveyFolder(join(dir, name)))))
-  return surveys.filter((survey) => survey !== null)
+  const scans = await Promise.all(names.map((name) => semaphore.run(() => scanFolder(join(dir, name)))))
+  return scans.filter((found) => found !== null)
 }
 
-async function surveyFolder(folder: string): Promise<Survey | null> {
+async function scanFolder(folder: string): Promise<RecoveryScan | null> {
   const names = ((await fs.readdir(folder).catch(ifMissing)) ?? []).sort()
   const cursorPath = join(folder, CURSOR_FILE)
   const page = (await reading(cursorPath, (file) => readAt(file, 0, CURSOR_BYTES))) ?? Buffer.alloc(0)
