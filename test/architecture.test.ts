@@ -141,6 +141,19 @@ test('the spool, the kafkajs layer and the OpenTelemetry layer drive the produce
   assert.equal(strayImports(layers, isAllowed), [])
 })
 
+test("the spool's storage does not know its forwarding, and both reach the disk and the clock through the host", () => {
+  const inner = sources.filter(({ path }) => /^lib\/spool\/(storage|forward)\//.test(path))
+  const isAllowed = (name: string, { path }: Source) =>
+    !(path.includes('/storage/') && name.includes('/forward/')) && !name.includes('timers')
+  const ambient = /\bDate\.|(?<!\.)\b(set(Timeout|Interval)|monotonicMs|nextTurn|sleep)\(|import (?!type).*'node:fs/
+
+  assert.equal(strayImports(inner, isAllowed), [])
+  assert.equal(
+    inner.filter(({ text }) => ambient.test(text)).map(({ path }) => path),
+    [],
+  )
+})
+
 test('the embedded cluster shares no encoder or decoder with the producer that it judges', () => {
   const cluster = sources.filter(({ path }) => path.startsWith('lib/testing/') && !path.includes('/conformance/'))
 

@@ -31,7 +31,7 @@ export function ifMissing(thrown: unknown): null {
 
 /** `doing` completes "The spool could not …". An error that is already explained passes as it is. */
 export function diskFault(doing: string, cause: unknown, details: Partial<ProducerError> = {}): ProducerError {
-  // By name, as the producer may come from the package's other build.
+  // The name is compared because the producer may come from the package's other build.
   if ((cause as Error | null)?.name === 'ProducerError') return cause as ProducerError
   const remedy = REMEDIES[codeOf(cause) ?? ''] ?? "Check the disk and the system's log."
   const message = `The spool could not ${doing}: ${messageOf(cause)}. ${remedy}`
@@ -43,6 +43,6 @@ export function newerFormat(path: string, version: number): ProducerError {
   return new ProducerError('SPOOL_FAILED', message)
 }
 
-export function spoolClosed(consequence: string, details: Partial<ProducerError> = {}): ProducerError {
-  return new ProducerError('CLOSED', `The spool is closed. ${consequence}`, details)
+export function spoolClosed(consequence: string): ProducerError {
+  return new ProducerError('CLOSED', `The spool is closed. ${consequence}`)
 }

@@ -32,7 +32,7 @@ export interface Settings {
 export function toSettings(options: unknown): Settings {
   const read = new OptionReader(options, '', OPTIONS)
   const dir = readDir(read)
-  // By shape, as a program may hold both the ESM and the CommonJS build.
+  // The producer is known by its shape, because a program may hold both the ESM and the CommonJS build.
   const producer = read.raw('producer') as Settings['producer'] | undefined
   if (typeof producer?.priorityOf !== 'function') return read.refuse('producer', 'a Producer')
   const logger = read.raw('logger') as Logger | undefined

@@ -1,55 +1,31 @@
-import { clearTimeout, onAbort, setTimeout } from './borrowed.ts'
+// Ways for asynchronous tasks to wait for each other.
+import { onAbort } from './borrowed.ts'
+import type { Clock } from './host.ts'
 
-export interface Deferred {
-  readonly promise: Promise<void>
-  resolve(): void
-  reject(error: unknown): void
-}
-
-export function deferred(): Deferred {
-  let settlers: Omit<Deferred, 'promise'> | undefined
-  const promise = new Promise<void>((resolve, reject) => {
-    settlers = { resolve, reject }
-  })
-  return { promise, ...(settlers as Omit<Deferred, 'promise'>) }
-}
-
-interface Waiter {
-  resolve(): void
-  next: Waiter | null
-}
-
-/** Runs at most so many tasks at once, in the order of their calls. */
+/** Runs at most `width` tasks at once, in the order of their calls. */
 export class Semaphore {
+  /** Negative while tasks wait. */
   #free: number
-  #first: Waiter | null = null
-  #last: Waiter | null = null
+  readonly #arrived: (() => void)[] = []
+  /** The oldest waiters, in reverse. One array would need `shift`, which slows with the array's length. */
+  #next: (() => void)[] = []
 
   constructor(width = 1) {
     this.#free = width
   }
 
   async run<Result>(task: () => Promise<Result>): Promise<Result> {
-    if (this.#free > 0) this.#free--
-    else await new Promise<void>((resolve) => this.#enqueue({ resolve, next: null }))
+    if (this.#free-- <= 0) await new Promise<void>((resolve) => this.#arrived.push(resolve))
     try {
       return await task()
     } finally {
-      const first = this.#first
-      this.#first = first?.next ?? null
-      if (first === null) this.#free++
-      else first.resolve()
+      if (this.#free++ < 0 && this.#next.length === 0) this.#next = this.#arrived.splice(0).reverse()
+      this.#next.pop()?.()
     }
-  }
-
-  #enqueue(waiter: Waiter): void {
-    if (this.#first === null || this.#last === null) this.#first = waiter
-    else this.#last.next = waiter
-    this.#last = waiter
   }
 }
 
-/** Runs a task once for all who asked before it began, and never twice at once. The task must not reject. */
+/** Callers that ask before the task has begun share one run, and runs never overlap. The task must not reject. */
 export function coalesce(task: () => Promise<void>): () => Promise<void> {
   let last = Promise.resolve()
   let isQueued = false
@@ -64,71 +40,68 @@ export function coalesce(task: () => Promise<void>): () => Promise<void> {
   }
 }
 
-/** A count that only grows. Unlike a `Watch`, a step or an abort costs nothing for the waiters that it leaves waiting. */
+/** A number that only grows. Waiters are kept by target, so a step or an abort touches only those that it wakes. */
 export class Progress {
-  #value: number
-  #hasEnded = false
+  value: number
   readonly #waiters = new Map<number, Set<() => void>>()
 
   constructor(value: number) {
-    this.#value = value
-  }
-
-  get value(): number {
-    return this.#value
+    this.value = value
   }
 
   advanceTo(value: number): void {
-    for (let passed = this.#value + 1; passed <= value && this.#waiters.size > 0; passed++) {
-      for (const finish of this.#waiters.get(passed) ?? []) finish()
+    for (let passed = this.value + 1; passed <= value && this.#waiters.size > 0; passed++) {
+      for (const wake of this.#waiters.get(passed) ?? []) wake()
     }
-    this.#value = value
+    this.value = value
   }
 
-  end(): void {
-    this.#hasEnded = true
-    for (const waiters of this.#waiters.values()) for (const finish of waiters) finish()
+  wakeAll(): void {
+    for (const waiters of this.#waiters.values()) for (const wake of waiters) wake()
   }
 
-  /** Resolves once the count has reached `target`, or has ended, or `signal` aborts. */
+  /** Resolves when the number reaches `target`, on `wakeAll`, or when `signal` aborts. */
   async until(target: number, signal: AbortSignal | undefined): Promise<void> {
-    if (this.#value >= target || this.#hasEnded || signal?.aborted) return
+    if (this.value >= target || signal?.aborted) return
     const waiters = this.#waiters.get(target) ?? new Set()
     this.#waiters.set(target, waiters)
     await new Promise<void>((resolve) => {
-      const finish = (): void => {
-        waiters.delete(finish)
+      const wake = (): void => {
+        waiters.delete(wake)
         if (waiters.size === 0) this.#waiters.delete(target)
         stopListening?.()
         resolve()
       }
-      const stopListening = signal && onAbort(signal, finish)
-      waiters.add(finish)
+      const stopListening = signal && onAbort(signal, wake)
+      waiters.add(wake)
     })
   }
 }
 
-/** Lets tasks wait for conditions on state whose owner calls `changed`. */
+/** Lets a few tasks wait for conditions. Whoever changes the state behind them calls `changed`. */
 export class Watch {
   readonly #checks = new Set<() => void>()
+  readonly #clock: Clock
+
+  constructor(clock: Clock) {
+    this.#clock = clock
+  }
 
   changed(): void {
     for (const check of this.#checks) check()
   }
 
   /** Resolves once `holds()`, or after `timeoutMs`. */
-  until(holds: () => boolean, timeoutMs = Number.POSITIVE_INFINITY): Promise<void> {
+  until(holds: () => boolean, timeoutMs?: number): Promise<void> {
     if (holds()) return Promise.resolve()
     return new Promise((resolve) => {
-      const finish = (): void => {
-        clearTimeout(timer)
+      const check = (isLate = false): void => {
+        if (!isLate && !holds()) return
+        this.#clock.clearTimeout(timer)
         this.#checks.delete(check)
         resolve()
       }
-      const check = (): void => {
-        if (holds()) finish()
-      }
-      const timer = Number.isFinite(timeoutMs) ? setTimeout(finish, timeoutMs) : undefined
+      const timer = timeoutMs === undefined ? undefined : this.#clock.setTimeout(() => check(true), timeoutMs)
       this.#checks.add(check)
     })
   }

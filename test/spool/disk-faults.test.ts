@@ -6,13 +6,13 @@ import * as assert from 'uvu/assert'
 import type { ProducerError } from '../../lib/index.ts'
 import { inspectSpool, listRejected } from '../../lib/spool/index.ts'
 import { type Call, type Disk, withDisk } from './disk.ts'
-import { appendAll, collect, memoryLogger, numbers, type Rig, recordsOf, refusal, until, withRig } from './rig.ts'
+import { appendAll, collect, memoryLogger, numbers, type Rig, recordsOf, refusal, until } from './rig.ts'
 
 const CLUSTER = { topics: { events: { maxMessageBytes: 1000 } } }
 const LARGE = 'x'.repeat(2000)
 
 function withFaults(body: (rig: Rig, disk: Disk) => Promise<void>): Promise<void> {
-  return withDisk((disk) => withRig(CLUSTER, (rig) => body(rig, disk)))
+  return withDisk(CLUSTER, body)
 }
 
 for (const [what, call, code, remedy] of [

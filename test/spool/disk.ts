@@ -1,7 +1,9 @@
 // Stands between the spool and the file system: it makes calls fail, and knows what a power cut would leave.
-import blockingFs, { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs'
-import fs, { type FileHandle } from 'node:fs/promises'
+import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs'
+import type { FileHandle } from 'node:fs/promises'
 import { join } from 'node:path'
+import { type Host, NODE_HOST } from '../../lib/spool/host.ts'
+import { type ClusterOptions, type Rig, withRig } from './rig.ts'
 
 export type Call = 'open' | 'read' | 'writev' | 'datasync' | 'sync' | 'truncate' | 'rm' | 'rename'
 
@@ -111,23 +113,23 @@ function identityOf(path: string): string | undefined {
   return stats && `${stats.isDirectory() ? 'folder' : 'file'} ${stats.ino} ${stats.birthtimeNs} ${name}`
 }
 
-export async function withDisk(body: (disk: Disk) => Promise<void>): Promise<void> {
+/** Runs `body` with a rig whose spools are on a `Disk`. */
+export function withDisk(options: ClusterOptions, body: (rig: Rig, disk: Disk) => Promise<void>): Promise<void> {
   const disk = new Disk()
-  const { open, rm, rename } = fs
+  const real = NODE_HOST.disk
   const checked =
-    (call: Call, real: (...args: never[]) => unknown) =>
-    async (path: string, ...rest: unknown[]) => {
-      disk.check(call, path)
-      const result = await Reflect.apply(real, fs, [path, ...rest])
-      return call === 'open' ? disk.watch(result, path) : result
+    (call: 'open' | 'rm' | 'rename') =>
+    async (path: unknown, ...rest: unknown[]) => {
+      disk.check(call, String(path))
+      const result = await Reflect.apply(real[call], null, [path, ...rest])
+      return call === 'open' ? disk.watch(result, String(path)) : result
     }
-  Object.assign(fs, { open: checked('open', open), rm: checked('rm', rm), rename: checked('rename', rename) })
-  const { writevSync } = blockingFs
-  blockingFs.writevSync = (file, pieces, at) => writevSync(file, disk.admit(file, pieces as Buffer[]), at)
-  try {
-    await body(disk)
-  } finally {
-    Object.assign(fs, { open, rm, rename })
-    blockingFs.writevSync = writevSync
+  const faulty: Host['disk'] = {
+    ...real,
+    open: checked('open'),
+    rm: checked('rm'),
+    rename: checked('rename'),
+    writevSync: (file, pieces, at) => real.writevSync(file, disk.admit(file, pieces as Buffer[]), at),
   }
+  return withRig(options, (rig) => body(rig, disk), { ...NODE_HOST, disk: faulty })
 }

@@ -7,8 +7,9 @@ import * as assert from 'uvu/assert'
 import { inspectSpool } from '../../lib/spool/index.ts'
 import { CURSOR_BYTES, Cursor, WINDOW_RECORDS } from '../../lib/spool/storage/cursor.ts'
 import { EntryWriter, entryBytes, type Fields, readEntry } from '../../lib/spool/storage/entry.ts'
-import { encodeHeader, folderNameOf, newEntryFile } from '../../lib/spool/storage/layout.ts'
-import { countOf, endOf, findRun } from '../../lib/spool/storage/scan.ts'
+import { encodeHeader } from '../../lib/spool/storage/header.ts'
+import { folderNameOf, newEntryFile } from '../../lib/spool/storage/layout.ts'
+import { findRun } from '../../lib/spool/storage/scan.ts'
 import { crc32c, parseCursor, parseSegment } from './reference-reader.ts'
 import { recordsOf, refusal, withRig } from './rig.ts'
 
@@ -52,10 +53,10 @@ async function readAll({ file }: ReturnType<typeof segmentOf>, content: Buffer, 
   for (let position = 0, index = 0; ; ) {
     const { run } = await findRun(handle, { ...file, bytes: content.length }, position, index, wantedBytes)
     if (run === null) return found
-    for (let each = 0; each < countOf(run); each++)
+    for (let each = 0; each < run.endIndex - run.firstIndex; each++)
       found.push([run.firstIndex + each, readEntry(run.bytes, run.offsets[each])])
-    position = endOf(run)
-    index = run.firstIndex + countOf(run)
+    position = run.endPosition
+    index = run.endIndex
   }
 }
 
@@ -159,7 +160,7 @@ test("a cursor torn between two saves never pairs one's place with the other's f
   for (let tear = 0; tear < 120; tear++) {
     const torn = Buffer.concat([pageAt(100).subarray(0, tear), pageAt(0).subarray(tear)])
     const cursor = Cursor.decode(torn, 'cursor')?.cursor
-    if (cursor !== undefined && cursor.settledAhead > 0) assert.ok(torn.equals(pageAt(0)) || torn.equals(pageAt(100)))
+    if (cursor?.isSettled(cursor.place.sequence + 5)) assert.ok(torn.equals(pageAt(0)) || torn.equals(pageAt(100)))
   }
 })
 

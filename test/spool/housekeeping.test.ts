@@ -1,14 +1,20 @@
-import './quick-ticks.ts'
 import { existsSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout as delay } from 'node:timers/promises'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
+import { type Clock, NODE_HOST } from '../../lib/spool/host.ts'
 import { parseCursor } from './reference-reader.ts'
 import { appendAll, memoryLogger, numbers, recordsOf, until, withRig } from './rig.ts'
 
+/** Each second of housekeeping lasts a millisecond. */
+const setInterval = ((task: () => void, ms: number) =>
+  NODE_HOST.clock.setInterval(task, ms / 1000)) as Clock['setInterval']
+const withQuickTicks: typeof withRig = (options, body) =>
+  withRig(options, body, { ...NODE_HOST, clock: { ...NODE_HOST.clock, setInterval } })
+
 test('an idle topic gives up its folder and is forgotten, and can come back', () =>
-  withRig({ topics: { events: 1 } }, async (rig) => {
+  withQuickTicks({ topics: { events: 1 } }, async (rig) => {
     const spool = await rig.open()
     for (const value of ['a', 'b']) {
       await spool.append({ topic: 'events', value })
@@ -19,7 +25,7 @@ test('an idle topic gives up its folder and is forgotten, and can come back', ()
   }))
 
 test('appends that meet their folder being cleared away are all delivered, once', () =>
-  withRig({ topics: { a: 1, b: 1, c: 1 } }, async (rig) => {
+  withQuickTicks({ topics: { a: 1, b: 1, c: 1 } }, async (rig) => {
     const logger = memoryLogger()
     const spool = await rig.open({ logger, maxBytes: 4096 })
     async function appendSlowly(topic: string): Promise<void> {
@@ -37,7 +43,7 @@ test('appends that meet their folder being cleared away are all delivered, once'
   }))
 
 test("during an outage the log's end is noted, so that an open after a crash need not read up to it", () =>
-  withRig({}, async (rig) => {
+  withQuickTicks({}, async (rig) => {
     const spool = await rig.openOffline()
     await appendAll(spool, recordsOf('events', numbers(40_000)))
     await spool.append({ topic: 'events', value: 'beyond the window' })

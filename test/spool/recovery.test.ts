@@ -5,7 +5,7 @@ import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { type Damage, inspectSpool } from '../../lib/spool/index.ts'
 import { withDisk } from './disk.ts'
-import { memoryLogger, numbers, type Rig, recordsOf, refusal, withRig } from './rig.ts'
+import { memoryLogger, numbers, type Rig, recordsOf, refusal } from './rig.ts'
 
 /** A dot, so that the folder's name does not give the topic's. */
 const TOPIC = 'app.events'
@@ -15,32 +15,30 @@ const THREE_ENTRIES = { segmentBytes: HEADER_BYTES + 3 * ENTRY_BYTES }
 
 /** Runs `body` with `count` records waiting, three to a segment. Syncs are skipped, as there are many trials. */
 function withBacklog(count: number, body: (rig: Rig, trial: (harm: () => void) => Promise<Outcome>) => Promise<void>) {
-  return withDisk((disk) =>
-    withRig({ topics: { [TOPIC]: 1 } }, async (rig) => {
-      disk.skipsSyncs = true
-      await rig.fill(recordsOf(TOPIC, numbers(count)), THREE_ENTRIES)
-      const pristine = `${rig.dir}-pristine`
-      cpSync(rig.dir, pristine, { recursive: true })
-      const producer = rig.producer()
-      await body(rig, async (harm) => {
-        rmSync(rig.dir, { recursive: true })
-        cpSync(pristine, rig.dir, { recursive: true })
-        harm()
-        const before = rig.cluster.values(TOPIC).length
-        const damage: Damage[] = []
-        const logger = memoryLogger()
-        const spool = await rig.open({ producer, logger, onDamage: (each) => damage.push(each) })
-        await spool.append({ topic: TOPIC, value: 'new' })
-        await spool.flush()
-        const { pending, damaged, tornBytes } = spool.stats()
-        await spool.close()
-        const values = rig.cluster.values(TOPIC).slice(before)
-        assert.equal([values.pop(), pending, damaged], ['new', 0, damage.length])
-        const lost = damage.reduce((sum, { records }) => sum + records, 0)
-        return { values, damage, lost, tornBytes, log: logger.lines.join('\n') }
-      })
-    }),
-  )
+  return withDisk({ topics: { [TOPIC]: 1 } }, async (rig, disk) => {
+    disk.skipsSyncs = true
+    await rig.fill(recordsOf(TOPIC, numbers(count)), THREE_ENTRIES)
+    const pristine = `${rig.dir}-pristine`
+    cpSync(rig.dir, pristine, { recursive: true })
+    const producer = rig.producer()
+    await body(rig, async (harm) => {
+      rmSync(rig.dir, { recursive: true })
+      cpSync(pristine, rig.dir, { recursive: true })
+      harm()
+      const before = rig.cluster.values(TOPIC).length
+      const damage: Damage[] = []
+      const logger = memoryLogger()
+      const spool = await rig.open({ producer, logger, onDamage: (each) => damage.push(each) })
+      await spool.append({ topic: TOPIC, value: 'new' })
+      await spool.flush()
+      const { pending, damaged, tornBytes } = spool.stats()
+      await spool.close()
+      const values = rig.cluster.values(TOPIC).slice(before)
+      assert.equal([values.pop(), pending, damaged], ['new', 0, damage.length])
+      const lost = damage.reduce((sum, { records }) => sum + records, 0)
+      return { values, damage, lost, tornBytes, log: logger.lines.join('\n') }
+    })
+  })
 }
 
 interface Outcome {
@@ -167,19 +165,17 @@ test("a missing format file is written again, a garbled one is explained, and ot
   }))
 
 test('open reads a little of a backlog, however large, and an append reads none of it', () =>
-  withDisk((disk) =>
-    withRig({}, async (rig) => {
-      await rig.fill(recordsOf(TOPIC, Array(200).fill('x'.repeat(100_000))), { segmentBytes: 8e6 })
-      const producer = rig.producer()
-      await producer.close()
-      disk.readBytes = 0
-      const spool = await rig.open({ producer })
-      assert.ok(disk.readBytes < 10_000)
-      await refusal(spool.flush(), 'CLOSED')
-      disk.readBytes = 0
-      await spool.append({ topic: TOPIC, value: 'a' })
-      assert.equal([disk.readBytes, spool.stats().pending], [0, 201])
-    }),
-  ))
+  withDisk({}, async (rig, disk) => {
+    await rig.fill(recordsOf(TOPIC, Array(200).fill('x'.repeat(100_000))), { segmentBytes: 8e6 })
+    const producer = rig.producer()
+    await producer.close()
+    disk.readBytes = 0
+    const spool = await rig.open({ producer })
+    assert.ok(disk.readBytes < 10_000)
+    await refusal(spool.flush(), 'CLOSED')
+    disk.readBytes = 0
+    await spool.append({ topic: TOPIC, value: 'a' })
+    assert.equal([disk.readBytes, spool.stats().pending], [0, 201])
+  }))
 
 test.run()

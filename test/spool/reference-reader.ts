@@ -1,4 +1,4 @@
-// Reads sound files as docs/spool.md describes them. It shares no code with the spool.
+// Reads sound files as docs/spool-format.md describes them. It shares no code with the spool.
 import * as assert from 'uvu/assert'
 
 export function crc32c(bytes: Uint8Array): number {

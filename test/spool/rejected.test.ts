@@ -158,28 +158,26 @@ test('damage among set-aside records is told after the others are listed, and is
   }))
 
 test('a discard or a listing by id reads one small file, however many records are set aside', () =>
-  withDisk((disk) =>
-    withRig(STRICT, async (rig) => {
-      const filling = await rig.open({}, { maxRecordBytes: 1500 })
-      await appendAll(filling, recordsOf('events', Array(2000).fill(LARGE)))
-      await filling.flush()
-      await filling.close()
-      const spool = await rig.open()
-      const ids = (await collect(spool.rejected())).map(({ id }) => id)
+  withDisk(STRICT, async (rig, disk) => {
+    const filling = await rig.open({}, { maxRecordBytes: 1500 })
+    await appendAll(filling, recordsOf('events', Array(2000).fill(LARGE)))
+    await filling.flush()
+    await filling.close()
+    const spool = await rig.open()
+    const ids = (await collect(spool.rejected())).map(({ id }) => id)
 
-      for (const chosen of [[ids[1000]], [ids[0], ids[1999]]]) {
-        disk.readBytes = 0
-        assert.is((await collect(spool.rejected({ ids: chosen }))).length, chosen.length)
-        assert.equal(await spool.discard({ ids: chosen }), { count: chosen.length })
-        assert.ok(disk.readBytes < chosen.length * 600_000, `${disk.readBytes} bytes were read`)
-      }
-      assert.equal(await spool.discard({ ids: ids.filter((_, index) => index % 2 === 1) }), { count: 999 })
-      const left = (await collect(listRejected(rig.dir))).map(({ id }) => id)
-      assert.equal(
-        left,
-        ids.filter((_, index) => index % 2 === 0 && index !== 0 && index !== 1000),
-      )
-    }),
-  ))
+    for (const chosen of [[ids[1000]], [ids[0], ids[1999]]]) {
+      disk.readBytes = 0
+      assert.is((await collect(spool.rejected({ ids: chosen }))).length, chosen.length)
+      assert.equal(await spool.discard({ ids: chosen }), { count: chosen.length })
+      assert.ok(disk.readBytes < chosen.length * 600_000, `${disk.readBytes} bytes were read`)
+    }
+    assert.equal(await spool.discard({ ids: ids.filter((_, index) => index % 2 === 1) }), { count: 999 })
+    const left = (await collect(listRejected(rig.dir))).map(({ id }) => id)
+    assert.equal(
+      left,
+      ids.filter((_, index) => index % 2 === 0 && index !== 0 && index !== 1000),
+    )
+  }))
 
 test.run()

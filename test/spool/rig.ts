@@ -3,13 +3,15 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import * as assert from 'uvu/assert'
 import { Producer, ProducerError, type ProducerOptions, type ProducerRecord } from '../../lib/index.ts'
-import { Spool, type SpoolOptions } from '../../lib/spool/index.ts'
+import { type Host, NODE_HOST } from '../../lib/spool/host.ts'
+import type { Spool, SpoolOptions } from '../../lib/spool/index.ts'
+import { openOn } from '../../lib/spool/spool.ts'
 import { folderNameOf } from '../../lib/spool/storage/layout.ts'
 import { startCluster } from '../../lib/testing/index.ts'
 
 export { until } from '../support/kafka/until.ts'
 
-type ClusterOptions = Parameters<typeof startCluster>[0]
+export type ClusterOptions = Parameters<typeof startCluster>[0]
 
 export interface Rig {
   /** Not yet made. */
@@ -28,7 +30,11 @@ export interface Rig {
 }
 
 /** Runs `body` with an embedded cluster and a temporary folder, and clears both away. */
-export async function withRig(options: ClusterOptions, body: (rig: Rig) => Promise<void>): Promise<void> {
+export async function withRig(
+  options: ClusterOptions,
+  body: (rig: Rig) => Promise<void>,
+  host: Host = NODE_HOST,
+): Promise<void> {
   const root = mkdtempSync(join(tmpdir(), 'millrace-spool-'))
   const cluster = await startCluster(options)
   const spools: Spool[] = []
@@ -41,7 +47,7 @@ export async function withRig(options: ClusterOptions, body: (rig: Rig) => Promi
       return producers[producers.length - 1]
     },
     async open(spoolOptions, producerOptions) {
-      const spool = await Spool.open({ dir: rig.dir, producer: rig.producer(producerOptions), ...spoolOptions })
+      const spool = await openOn(host, { dir: rig.dir, producer: rig.producer(producerOptions), ...spoolOptions })
       spools.push(spool)
       return spool
     },

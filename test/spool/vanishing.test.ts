@@ -43,24 +43,22 @@ for (const [what, harm] of Object.entries(MENDABLE)) {
     }))
 
   test(`if ${what} during a sync, that append rejects, and the next one is kept`, () =>
-    withDisk((disk) =>
-      withRig(CLUSTER, async (rig) => {
-        const spool = await rig.openOffline()
-        await spool.append(event('before'))
-        disk.fault = (call, path) => {
-          if (call !== 'datasync' || !path.endsWith('.log')) return undefined
-          disk.heal()
-          harm(rig)
-        }
-        const error = await refusal(spool.append(event('during')), 'SPOOL_FAILED', /deleted, moved or replaced/)
-        assert.is(error.outcome, 'unknown')
-        await spool.append(event('after'))
-        await spool.close({ timeoutMs: 0 })
-        await (await rig.open()).flush()
+    withDisk(CLUSTER, async (rig, disk) => {
+      const spool = await rig.openOffline()
+      await spool.append(event('before'))
+      disk.fault = (call, path) => {
+        if (call !== 'datasync' || !path.endsWith('.log')) return undefined
+        disk.heal()
+        harm(rig)
+      }
+      const error = await refusal(spool.append(event('during')), 'SPOOL_FAILED', /deleted, moved or replaced/)
+      assert.is(error.outcome, 'unknown')
+      await spool.append(event('after'))
+      await spool.close({ timeoutMs: 0 })
+      await (await rig.open()).flush()
 
-        assert.is(rig.cluster.values('events').at(-1), 'after')
-      }),
-    ))
+      assert.is(rig.cluster.values('events').at(-1), 'after')
+    }))
 }
 
 const FINAL: Record<string, (dir: string) => void> = {

@@ -1,102 +1,105 @@
-// Finds a record that kills the process. After a crash, what was in flight is replayed in steps, each noted on disk
-// first. Another crash narrows the suspects to one step, and in the end to one record.
 import { ProducerError, type RetryEvent } from '../../index.ts'
-import { monotonicMs } from '../borrowed.ts'
 import type { Context } from '../context.ts'
 import type { Log } from '../storage/log.ts'
-import type { Watch } from '../tasks.ts'
+import type { Semaphore } from '../tasks.ts'
+import type { ForwardSession } from './session.ts'
 
 /** The suspects are replayed in at most this many steps, so three crashes narrow a full window to one record. */
 const STEPS = 64
 const PING_TIMEOUT_MS = 2000
-/** A record is on trial for this long, and a few round trips. After that it only waits, and a death is not its doing. */
-const ISOLATION_MS = 100
-const ISOLATION_ROUND_TRIPS = 3
+/** A crash counts against a record for this long, plus a few round trips. After that the record is only waiting. */
+const BLAME_MS = 100
+const BLAME_ROUND_TRIPS = 3
 
-/** What a trial needs of the delivery around it. */
-export interface Step {
-  /** Hands the step's records to the producer, without waiting. */
-  send(): void
-  /** Whether there is nothing more to wait for. */
-  isOver(): boolean
-}
-
+/**
+ * Finds a record that kills the process. After a crash, the records that were in flight are suspects. They are replayed
+ * in steps, and each step is noted in the cursor first, so another crash narrows the suspects to that step. This class
+ * alone changes the cursor's `sentEnd`, `crashes` and `isIsolated`.
+ */
 export class PoisonIsolation {
-  /** The records before this number were in flight at the crash. */
+  /** The records before this number are suspects. */
   readonly end: number
-  readonly stepRecords: number
+  readonly #stepRecords: number
   readonly #context: Context
   readonly #log: Log
-  readonly #watch: Watch
-  /** 0 until the topic's leaders have answered: a death during an outage counts only if it strikes in the handing over. */
-  #durationMs = 0
+  readonly #replays: Semaphore
+  /** 0 until the topic's leaders have answered, so in an outage only a crash during the call to the producer counts. */
+  #blameMs = 0
 
-  /** Counts the death, if the cursor says that it struck during a trial. Save the cursor next, or it counts twice. */
-  constructor(context: Context, log: Log, watch: Watch) {
+  /** Counts the last crash, if one record was isolated at the time. Save the cursor next, or it will count twice. */
+  constructor(context: Context, log: Log, replays: Semaphore) {
     const { cursor } = log
     this.#context = context
     this.#log = log
-    this.#watch = watch
+    this.#replays = replays
     this.end = cursor.sentEnd
     let suspects = 0
-    for (let sequence = cursor.place.sequence; sequence < this.end; sequence++)
-      if (!cursor.isSettled(sequence)) suspects++
-    this.stepRecords = Math.ceil(suspects / STEPS)
+    for (let each = cursor.place.sequence; each < this.end; each++) if (!cursor.isSettled(each)) suspects++
+    this.#stepRecords = Math.ceil(suspects / STEPS)
     cursor.crashes = suspects === 1 ? cursor.crashes + Number(cursor.isIsolated) : 0
     cursor.isIsolated = false
   }
 
-  /** Why the first suspect must be set aside untried, if it must. */
-  get poisonError(): ProducerError | null {
-    const { cursor, topic } = this.#log
-    if (cursor.crashes < this.#context.settings.maxCrashes) return null
-    const message =
-      `The process died ${cursor.crashes} times running while this record alone was being sent. ` +
-      'Look for an interceptor, partitioner or listener that fails on it, or a lack of memory, and then resend it.'
-    return new ProducerError('SPOOL_FAILED', message, { topic, outcome: 'unknown' })
+  /** Notes that the records before `end` may be in flight, and so are the suspects of a crash. 0 means none. */
+  suspect(end: number): void {
+    this.#log.cursor.sentEnd = end
   }
 
-  /** Connects first, so that the trial covers the record's own way and not the wait for Kafka. */
-  async prepare(isStopped: () => boolean): Promise<void> {
-    if (this.#durationMs > 0) return
-    const ping = () => this.#context.settings.producer.ping({ topics: [this.#log.topic], timeoutMs: PING_TIMEOUT_MS })
-    let isDone = false
-    const measure = async (): Promise<void> => {
-      await ping()
-      const startMs = monotonicMs()
-      await ping()
-      this.#durationMs = ISOLATION_MS + ISOLATION_ROUND_TRIPS * (monotonicMs() - startMs)
-    }
-    const finish = (): void => {
-      isDone = true
-      this.#watch.changed()
-    }
-    measure().then(finish, finish)
-    await this.#watch.until(() => isDone || isStopped())
+  forgetCrashes(): void {
+    this.#log.cursor.crashes = 0
   }
 
-  run(isAlone: boolean, step: Step): Promise<void> {
-    const { producer } = this.#context.settings
+  /** Sends one step from the head of `waiting`, and removes what it sent. Returns the producer's refusal, if any. */
+  async replay(session: ForwardSession, waiting: number[]): Promise<ProducerError | null> {
     const { cursor, topic } = this.#log
-    let isRetried = false
-    const onRetry = (event: RetryEvent): void => {
-      isRetried ||= event.topic === topic
-      this.#watch.changed()
+    const { producer, maxCrashes } = this.#context.settings
+    if (cursor.crashes >= maxCrashes) {
+      const message =
+        `The process died ${cursor.crashes} times running while this record alone was being sent. ` +
+        'Look for an interceptor, partitioner or listener that fails on it, or a lack of memory, and then resend it.'
+      session.refuse(waiting.splice(0, 1)[0], new ProducerError('SPOOL_FAILED', message, { topic, outcome: 'unknown' }))
+      return null
     }
-    return this.#context.replays.run(async () => {
-      if (step.isOver()) return
-      cursor.isIsolated = isAlone
+    // Connecting first keeps the wait for Kafka out of the time in which a crash counts.
+    if (this.#blameMs === 0) await session.waitFor(this.#measureRoundTrip())
+    const step = waiting.slice(0, this.#stepRecords)
+    this.suspect(step[step.length - 1] + 1)
+    return this.#replays.run(async () => {
+      if (session.isCutShort) return null
+      cursor.isIsolated = step.length === 1
       await this.#log.saveCursor()
-      producer.on('retry', onRetry)
-      try {
-        step.send()
-        if (this.#durationMs > 0) await this.#watch.until(() => isRetried || step.isOver(), this.#durationMs)
-      } finally {
-        producer.off('retry', onRetry)
-        cursor.isIsolated = false
-        cursor.crashes = 0
-        await this.#log.saveCursor()
+      let isRetried = false
+      const onRetry = (event: RetryEvent): void => {
+        isRetried ||= event.topic === topic
+        session.watch.changed()
       }
+      producer.on('retry', onRetry)
+      const refusal = sendStep(session, waiting, step.length)
+      session.beginFlush()
+      if (this.#blameMs > 0) await session.until(() => isRetried || session.inFlight === 0, this.#blameMs)
+      producer.off('retry', onRetry)
+      cursor.isIsolated = false
+      this.forgetCrashes()
+      await this.#log.saveCursor()
+      return refusal
     })
+  }
+
+  async #measureRoundTrip(): Promise<void> {
+    const { clock, settings } = this.#context
+    const ping = () => settings.producer.ping({ topics: [this.#log.topic], timeoutMs: PING_TIMEOUT_MS })
+    await ping()
+    const startMs = clock.monotonicMs()
+    await ping()
+    this.#blameMs = BLAME_MS + BLAME_ROUND_TRIPS * (clock.monotonicMs() - startMs)
+  }
+}
+
+function sendStep(session: ForwardSession, waiting: number[], count: number): ProducerError | null {
+  try {
+    for (let sent = 0; sent < count; sent++, waiting.shift()) session.send(waiting[0])
+    return null
+  } catch (error) {
+    return error as ProducerError
   }
 }

@@ -1,88 +1,20 @@
 import { ProducerError } from '../../index.ts'
-import { nextTurn, withDetails } from '../borrowed.ts'
+import { withDetails } from '../borrowed.ts'
 import type { Context } from '../context.ts'
 import { diskFault, ifMissing } from '../faults.ts'
-import { type Deferred, deferred } from '../tasks.ts'
 import { inBackground } from '../tracing.ts'
-import { BLOCK_BYTES, returnBlocks, takeBlock } from './blocks.ts'
-import { EntryWriter, type Fields } from './entry.ts'
-import { identityOf, isInPlace, writeAt } from './files.ts'
-import { type EntryFile, encodeHeader, newEntryFile } from './layout.ts'
+import { CommitGroup } from './commit-group.ts'
+import type { Fields } from './entry.ts'
+import { totalOf } from './gauges.ts'
+import { encodeHeader } from './header.ts'
+import { type EntryFile, newEntryFile } from './layout.ts'
 import type { Log } from './log.ts'
 
-/** Where no shared block will do, a group's own double from the first size to the last, so a quiet topic is cheap. */
-const FIRST_BLOCK_BYTES = 1024
-const MAX_BLOCK_BYTES = 2 ** 20
-/**
- * A write up to this size is a copy into the system's cache that costs less than a trip to the thread pool. The sync,
- * which is what waits for the disk, never blocks.
- */
+/** A write up to this size blocks, as copying it to the page cache costs less than a trip to the thread pool. */
 const MAX_BLOCKING_BYTES = 256 * 1024
 
-/** Entries for one segment that share a write and a sync. */
-export class CommitGroup {
-  readonly segment: EntryFile
-  count = 0
-  bytes = 0
-  /** How many of its records came by `write`, and so have no promise to tell them of a failure. */
-  unwatched = 0
-  outcome: Deferred | null = null
-  readonly #filled: Buffer[] = []
-  readonly #borrowed: Buffer[] = []
-  #writer: EntryWriter | null = null
-
-  constructor(segment: EntryFile, header: Buffer | null) {
-    this.segment = segment
-    if (header === null) return
-    this.#filled.push(header)
-    this.bytes = header.length
-  }
-
-  /** Settles when the group is on disk, or never will be. */
-  get synced(): Promise<void> {
-    this.outcome ??= deferred()
-    return this.outcome.promise
-  }
-
-  get pieces(): Buffer[] {
-    return [...this.#filled, ...this.#partial]
-  }
-
-  get #partial(): Buffer[] {
-    return this.#writer === null ? [] : [this.#writer.bytes.subarray(0, this.#writer.end)]
-  }
-
-  add(index: number, fields: Fields, maxBytes: number): void {
-    if (this.#writer === null || this.#writer.end + maxBytes > this.#writer.bytes.length) {
-      this.#filled.push(...this.#partial)
-      this.#writer = new EntryWriter(this.#newBlock(maxBytes))
-    }
-    this.bytes += this.#writer.write(this.segment.marker, index, fields)
-    this.count++
-  }
-
-  /** Call it once, when the group is synced or has failed. */
-  release(): void {
-    returnBlocks(this.#borrowed)
-  }
-
-  #newBlock(neededBytes: number): Buffer {
-    const shared = neededBytes <= BLOCK_BYTES ? takeBlock() : undefined
-    if (shared !== undefined) this.#borrowed.push(shared)
-    const usualBytes = Math.min(Math.max(FIRST_BLOCK_BYTES, 2 * this.bytes), MAX_BLOCK_BYTES)
-    return shared ?? Buffer.allocUnsafe(Math.max(usualBytes, neededBytes))
-  }
-}
-
-function vanished({ path }: EntryFile): string {
-  return `The spool's file ${path} was deleted, moved or replaced, so the records that waited in it may be lost. See that nothing else deletes or moves files there.`
-}
-
-export interface AppenderListener {
-  synced(): void
-  /** `unwatched` of the failed records came by `write`. */
-  failed(error: ProducerError, unwatched: number): void
-}
+/** Hears the result of each commit. On a failure, `unwatched` of the lost records had come by `write`. */
+export type OnCommit = (error: ProducerError | null, unwatched: number) => void
 
 /** Adds records to one topic's log. It never continues a segment of an earlier `open`, so no id is given twice. */
 export class Appender {
@@ -90,31 +22,29 @@ export class Appender {
   nextSequence: number
   readonly #context: Context
   readonly #log: Log
-  readonly #listener: AppenderListener
-  /** The segment that takes new records. */
+  readonly #onCommit: OnCommit
+  /** The segment that takes new records, and the size that it will have once they are written. */
   #segment: EntryFile | null = null
-  /** Of the file that was made last. */
-  #identity: string | null = null
-  /** Not yet synced, oldest first. */
-  #groups: CommitGroup[] = []
-  /** The last of them, until its write begins. */
-  #open: CommitGroup | null = null
-  /** The size that the segment has once they are written. */
   #plannedBytes = 0
+  /** Identifies the file that was made last. */
+  #identity: string | null = null
+  /** The groups that are not synced, oldest first. The last stays open for more records until its write begins. */
+  readonly #groups: CommitGroup[] = []
+  #open: CommitGroup | null = null
   #isCommitting = false
-  /** A segment that may still hold part of a failed write. Nothing is appended until that is gone. */
+  /** A segment that may still hold part of a failed write. Nothing is appended until that part is gone. */
   #tainted: EntryFile | null = null
 
-  constructor(context: Context, log: Log, listener: AppenderListener) {
+  constructor(context: Context, log: Log, onCommit: OnCommit) {
     this.#context = context
     this.#log = log
-    this.#listener = listener
+    this.#onCommit = onCommit
     this.nextSequence = log.end.sequence
   }
 
-  /** The newest group that is not synced. A group fails with any that fails before it. */
-  get lastGroup(): CommitGroup | undefined {
-    return this.#groups.at(-1)
+  /** Settles when every record so far is on disk, or has failed. */
+  get synced(): Promise<void> | undefined {
+    return this.#groups.at(-1)?.synced
   }
 
   /** The oldest segment that will be written to again. */
@@ -123,40 +53,31 @@ export class Appender {
   }
 
   get unsyncedBytes(): number {
-    return this.#groups.reduce((sum, { bytes }) => sum + bytes, 0)
+    return totalOf(this.#groups, 'bytes')
   }
 
   add(fields: Fields, maxBytes: number): CommitGroup {
-    const context = this.#context
-    const isFull = this.#plannedBytes >= context.settings.segmentBytes
+    const isFull = this.#plannedBytes >= this.#context.settings.segmentBytes
     const bytesBefore = this.#open === null || isFull ? 0 : this.#open.bytes
     const group = this.#open === null || isFull ? this.#openGroup(isFull) : this.#open
-    group.add(this.nextSequence - group.segment.number, fields, maxBytes)
-    this.nextSequence++
-    const addedBytes = group.bytes - bytesBefore
-    this.#plannedBytes += addedBytes
-    context.bytes += addedBytes
-    context.unsyncedBytes += addedBytes
-    context.queuedBytes += addedBytes
+    group.add(this.nextSequence++ - group.segment.number, fields, maxBytes)
+    this.#plannedBytes += group.bytes - bytesBefore
+    this.#context.usage.queued(group.bytes - bytesBefore)
     return group
   }
 
-  /** Makes the next record begin a new segment, unless some are on their way into this one. */
+  /** Makes the next record begin a new segment, unless records are still on their way into this one. */
   seal(): void {
     if (this.#groups.length === 0) this.#segment = null
   }
 
-  /** Takes back what a failed write left in the log. Call it in the log's turn. */
+  /** Removes what a failed write left in the log. Call it inside `log.turns`. */
   async repair(): Promise<void> {
     const { files } = this.#context
     const segment = this.#tainted
     if (segment === null) return
     if (this.#log.segments.includes(segment)) {
-      const cut = files.use(segment.path, async (file) => {
-        await file.truncate(segment.bytes)
-        await file.datasync()
-      })
-      await cut.catch(ifMissing)
+      await files.cutAndSync(segment.path, segment.bytes).catch(ifMissing)
     } else {
       await files.remove(segment.path)
       await files.syncFolder(this.#log.folder).catch(ifMissing)
@@ -165,7 +86,8 @@ export class Appender {
   }
 
   #openGroup(isFull: boolean): CommitGroup {
-    if (this.#groups.length === 0 && this.#segment !== null && !isInPlace(this.#segment.path, this.#identity)) {
+    const { files } = this.#context
+    if (this.#groups.length === 0 && this.#segment !== null && !files.isInPlace(this.#segment.path, this.#identity)) {
       this.#context.log('error', `${vanished(this.#segment)} New records go to a new file.`)
       this.#segment = null
     }
@@ -184,91 +106,71 @@ export class Appender {
   async #commitAll(): Promise<void> {
     this.#isCommitting = true
     do {
-      // The appends of one turn share a sync, and so do those that the last sync's promise sets off.
-      await nextTurn()
+      // Waiting a turn lets this turn's appends share a sync, including those made when the last sync resolved.
+      await this.#context.clock.nextTurn()
       await this.#log.turns.run(() => this.#commit(this.#groups[0]))
     } while (this.#groups.length > 0)
     this.#isCommitting = false
   }
 
   async #commit(group: CommitGroup): Promise<void> {
-    const context = this.#context
-    const log = this.#log
-    const { segment } = group
-    const isNew = segment.bytes === 0
+    const { usage } = this.#context
     if (group === this.#open) this.#open = null
-    context.queuedBytes -= group.bytes
-    const written = this.#write(group, isNew)
-    context.room.changed()
+    usage.dequeued(group.bytes)
     try {
-      await written
+      await this.#write(group)
     } catch (cause) {
       return this.#fail(cause)
     }
-    if (isNew) log.segments.push(segment)
-    segment.bytes += group.bytes
-    log.end = { sequence: log.end.sequence + group.count, segmentId: segment.id, position: segment.bytes }
-    this.#groups.shift()
-    context.unsyncedBytes -= group.bytes
-    context.appended += group.count
-    context.pending += group.count
-    context.syncs++
-    group.release()
-    group.outcome?.resolve()
-    this.#listener.synced()
-    context.room.changed()
+    this.#log.extend(group.segment, group.bytes, group.count)
+    usage.synced(group.bytes, group.count)
+    this.#groups.shift()?.finish()
+    this.#onCommit(null, 0)
+    // Only now is it known whether delivery is under way, which decides whether a full spool is worth waiting for.
+    usage.room.changed()
   }
 
-  async #write({ segment, pieces, bytes }: CommitGroup, isNew: boolean): Promise<void> {
+  async #write({ segment, pieces, bytes }: CommitGroup): Promise<void> {
     const { claim, files } = this.#context
+    const isNew = segment.bytes === 0
     if (this.#tainted !== null) await this.repair()
     await this.#log.ensureFolder()
     this.#tainted = segment
-    await files.use(
-      segment.path,
-      async (file) => {
-        if (isNew) this.#identity = identityOf(segment.path)
-        await writeAt(file, segment.bytes, pieces, bytes <= MAX_BLOCKING_BYTES)
-        await file.datasync()
-      },
-      isNew ? 'wx+' : 'r+',
-    )
+    await files.use(segment.path, isNew ? 'wx+' : 'r+', async (file) => {
+      if (isNew) this.#identity = files.identityOf(segment.path)
+      await files.writeAt(file, segment.bytes, pieces, bytes <= MAX_BLOCKING_BYTES)
+      await file.datasync()
+    })
     if (isNew) await files.syncFolder(this.#log.folder)
     // A file that has been deleted or moved still takes writes and syncs, but no later `open` would find them.
     await claim.check()
-    if (!isInPlace(segment.path, this.#identity)) {
+    if (!files.isInPlace(segment.path, this.#identity)) {
       throw new ProducerError('SPOOL_FAILED', vanished(segment), { retriable: true, outcome: 'unknown' })
     }
     this.#tainted = null
   }
 
   /**
-   * A failed sync is never tried again: the system may have dropped the pages and would then report success. The
-   * groups behind it fail too, so that none overtakes it.
+   * A failed sync is never tried again, because the system may have dropped the pages and would then report success.
+   * The groups behind it fail too, so that none overtakes it.
    */
   async #fail(cause: unknown): Promise<void> {
-    const context = this.#context
     const { topic, folder, end } = this.#log
     await this.repair().catch(() => {})
+    const groups = this.#groups.splice(0)
     const fault = diskFault(`write and sync records in ${folder}`, cause)
-    const outcome = this.#tainted === this.#groups[0].segment ? 'unknown' : (fault.outcome ?? 'not-written')
+    const outcome = this.#tainted === groups[0].segment ? 'unknown' : (fault.outcome ?? 'not-written')
     const error = withDetails(fault, { topic, outcome })
-    const groups = this.#groups
-    context.bytes -= this.unsyncedBytes
-    context.queuedBytes -= this.unsyncedBytes - groups[0].bytes
-    context.unsyncedBytes -= this.unsyncedBytes
-    this.#groups = []
     this.#open = null
     this.#segment = null
     this.nextSequence = end.sequence
-    this.#listener.failed(
-      error,
-      groups.reduce((sum, { unwatched }) => sum + unwatched, 0),
-    )
-    for (const group of groups) {
-      group.release()
-      group.outcome?.reject(error)
-    }
-    context.room.changed()
+    for (const group of groups) group.finish(error)
+    this.#context.usage.dequeued(totalOf(groups.slice(1), 'bytes'))
+    this.#context.usage.dropped(totalOf(groups, 'bytes'))
+    this.#onCommit(error, totalOf(groups, 'unwatched'))
   }
+}
+
+function vanished({ path }: EntryFile): string {
+  return `The spool's file ${path} was deleted, moved or replaced, so the records that waited in it may be lost. See that nothing else deletes or moves files there.`
 }

@@ -1,10 +1,9 @@
-import fs from 'node:fs/promises'
 import { join } from 'node:path'
 import { ProducerError } from '../../index.ts'
 import { ifMissing } from '../faults.ts'
-import { Files, identityOf } from './files.ts'
+import type { Lock } from '../lock.ts'
+import type { Files } from './files.ts'
 import { FORMAT_FILE, FORMAT_TEXT } from './layout.ts'
-import { type Lock, lock } from './lock.ts'
 
 /**
  * A spool's hold on its folder. A lock's file can be deleted and a folder moved, while open files go on taking writes
@@ -16,33 +15,38 @@ export class Claim {
   onLost: (error: ProducerError) => void = () => {}
   readonly #dir: string
   readonly #formatPath: string
+  readonly #files: Files
   #lock: Lock | null = null
+  #lockIdentity: string | null = null
   #dirIdentity: string | null = null
   #signature: string | null = null
   #renewal: Promise<void> | null = null
 
-  constructor(dir: string) {
+  /** `files` must not check this claim. */
+  constructor(dir: string, files: Files) {
+    this.#files = files
     this.#dir = dir
     this.#formatPath = join(dir, FORMAT_FILE)
   }
 
   async take(): Promise<void> {
-    this.#dirIdentity = identityOf(this.#dir)
-    this.#lock = await lock(this.#dir)
+    this.#dirIdentity = this.#files.identityOf(this.#dir)
+    await this.#hold(await this.#files.disk.lock(this.#dir))
   }
 
-  /** Each `open` writes the format file, so its time tells a holder whose lock was deleted if another has been here. */
+  /** Each `open` rewrites the format file. If our lock is deleted, that file's time shows whether a rival has come. */
   async sign(isSpool: boolean): Promise<void> {
     // A disk that takes no writes must still be opened, as delivery is what frees it.
-    if (isSpool) await fs.writeFile(this.#formatPath, FORMAT_TEXT, { flag: 'r+' }).catch(() => {})
-    else await new Files().replace(this.#formatPath, [Buffer.from(FORMAT_TEXT)])
+    if (isSpool) await this.#files.disk.writeFile(this.#formatPath, FORMAT_TEXT, { flag: 'r+' }).catch(() => {})
+    else await this.#files.replace(this.#formatPath, [Buffer.from(FORMAT_TEXT)])
     this.#signature = await this.#readSignature()
   }
 
   /** Rejects unless the folder is still this spool's alone. A deleted lock is made again. */
   async check(): Promise<void> {
     if (this.lost !== null) throw this.lost
-    if (this.#renewal === null && (this.#lock === null || this.#lock.isInPlace())) return
+    if (this.#renewal === null && (this.#lock === null || this.#files.isInPlace(this.#lock.path, this.#lockIdentity)))
+      return
     this.#renewal ??= this.#renew().finally(() => {
       this.#renewal = null
     })
@@ -51,18 +55,23 @@ export class Claim {
 
   async release(): Promise<void> {
     while (this.#renewal !== null) await this.#renewal.catch(() => {})
-    const held = this.#lock
-    this.#lock = null
-    await held?.unlock()
+    await this.#hold(null)
   }
 
-  /** Any other failure, such as a lack of descriptors, leaves the old lock, so that the next check tries again. */
+  async #hold(lock: Lock | null): Promise<void> {
+    const old = this.#lock
+    this.#lock = lock
+    this.#lockIdentity = lock && this.#files.identityOf(lock.path)
+    await old?.unlock()
+  }
+
+  /** Takes a new lock. A passing failure, such as a lack of descriptors, is tried again at the next check. */
   async #renew(): Promise<void> {
     // A folder that cannot be looked at just now is not known to be gone.
-    await fs.stat(this.#dir).catch(ifMissing)
-    if (identityOf(this.#dir) !== this.#dirIdentity) throw this.#lose('was deleted, moved or replaced')
+    await this.#files.disk.stat(this.#dir).catch(ifMissing)
+    if (this.#files.identityOf(this.#dir) !== this.#dirIdentity) throw this.#lose('was deleted, moved or replaced')
     const taken = 'lost its lock file, and another process opened it'
-    const renewed = await lock(this.#dir).catch((error) => {
+    const renewed = await this.#files.disk.lock(this.#dir).catch((error) => {
       // Of the lock's own errors, only "already open" is retriable.
       throw error instanceof ProducerError && error.retriable ? this.#lose(taken) : error
     })
@@ -74,13 +83,11 @@ export class Claim {
       await renewed.unlock()
       throw error
     }
-    const old = this.#lock
-    this.#lock = renewed
-    await old?.unlock()
+    await this.#hold(renewed)
   }
 
   async #readSignature(): Promise<string | null> {
-    const stats = await fs.stat(this.#formatPath, { bigint: true }).catch(ifMissing)
+    const stats = await this.#files.disk.stat(this.#formatPath, { bigint: true }).catch(ifMissing)
     return stats && `${stats.ino} ${stats.mtimeNs}`
   }
 

@@ -1,8 +1,8 @@
-// How far a topic has been delivered, in memory and as its `cursor` file. docs/spool.md describes the format.
+// How far a topic has been delivered, in memory and as its `cursor` file. docs/spool-format.md describes the format.
 import { crc32c } from '../borrowed.ts'
-import { decodeHeader, encodeHeader } from './layout.ts'
+import { decodeHeader, encodeHeader } from './header.ts'
 
-/** One page, so that the death of the process cannot tear its write. It is overwritten in place, even on a full disk. */
+/** One page, so a crash of the process cannot tear its write. Overwriting it in place works even on a full disk. */
 export const CURSOR_BYTES = 4096
 /** How far delivery may run ahead of the oldest unsettled record. A bit for each fits the page. */
 export const WINDOW_RECORDS = 28_000
@@ -27,18 +27,22 @@ export class Cursor {
   place: Place
   /** The records from `place` up to this number may have been handed to the producer. */
   sentEnd = 0
-  /** How many times running the process has died on the first unsettled record. */
+  /** How many times in a row the process has died on the first unsettled record. */
   crashes = 0
-  /** Whether that record alone is being replayed, so that a death now is its doing. */
+  /** Whether that record alone is being replayed, so that a crash now counts against it. */
   isIsolated = false
   /** How many records beyond `place` are settled. */
-  settledAhead = 0
+  #settledAhead = 0
   /** A ring of flags, by sequence number. It exists only while one is set. */
   #settled: Uint8Array | null = null
   #settledEnd = 0
 
   constructor(place: Place) {
     this.place = place
+  }
+
+  pendingBefore(end: Place): number {
+    return end.sequence - this.place.sequence - this.#settledAhead
   }
 
   isSettled(sequence: number): boolean {
@@ -51,16 +55,16 @@ export class Cursor {
     this.#settled ??= new Uint8Array(WINDOW_RECORDS)
     this.#settled[sequence % WINDOW_RECORDS] = 1
     this.#settledEnd = Math.max(this.#settledEnd, sequence + 1)
-    this.settledAhead++
+    this.#settledAhead++
   }
 
   moveTo(place: Place): void {
     const end = Math.min(place.sequence, this.#settledEnd)
     for (let sequence = this.place.sequence; sequence < end && this.#settled !== null; sequence++) {
-      this.settledAhead -= this.#settled[sequence % WINDOW_RECORDS]
+      this.#settledAhead -= this.#settled[sequence % WINDOW_RECORDS]
       this.#settled[sequence % WINDOW_RECORDS] = 0
     }
-    if (this.settledAhead === 0) this.#settled = null
+    if (this.#settledAhead === 0) this.#settled = null
     this.place = place
   }
 

@@ -1,4 +1,3 @@
-import { createReadStream } from 'node:fs'
 import { join } from 'node:path'
 import type { Context } from '../context.ts'
 import { DAMAGED_SUFFIX, type EntryFile, padded } from './layout.ts'
@@ -15,43 +14,42 @@ export interface Loss {
   readonly to: number
 }
 
-/** Keeps copies of one topic's damaged stretches, and tells of each. */
+/** Keeps copies of one topic's damaged stretches, and reports each. */
 export class DamageKeeper {
   readonly #context: Context
-  readonly #topic: string
-  readonly #folder: string
+  readonly #found: RecoveryScan
   readonly #names: Set<string>
 
-  constructor(context: Context, { topic, folder, damagedNames }: RecoveryScan) {
+  constructor(context: Context, found: RecoveryScan) {
     this.#context = context
-    this.#topic = topic
-    this.#folder = folder
-    this.#names = new Set(damagedNames)
+    this.#found = found
+    this.#names = new Set(found.damagedNames)
   }
 
   get count(): number {
     return this.#names.size
   }
 
-  /** A loss that is met again after a crash has the same name, and is told only once. */
+  /** A loss that is met again after a crash gets the same name, so it is reported only once. */
   async keep({ sequence, records, file, from, to }: Loss): Promise<void> {
     const context = this.#context
+    const { topic, folder } = this.#found
     const name = `${padded(sequence)}-${file?.id ?? 'missing'}-${from}${DAMAGED_SUFFIX}`
     if (this.#names.has(name)) return
-    const path = join(this.#folder, name)
-    await context.files.replace(path, file === null || from === to ? [] : stretchOf(file.path, from, to))
+    const path = join(folder, name)
+    // A generator opens the file only once the copy is ready to read it.
+    async function* stretch(): AsyncGenerator<Buffer> {
+      if (file !== null && from < to)
+        yield* context.files.disk.createReadStream(file.path, { start: from, end: to - 1 })
+    }
+    await context.files.replace(path, stretch())
     this.#names.add(name)
-    const damage = { topic: this.#topic, records, bytes: to - from, path }
+    const damage = { topic, records, bytes: to - from, path }
     context.log(
       'error',
-      `The spool cannot read ${records} records of topic ${damage.topic}, and goes on without them. ` +
+      `The spool cannot read ${records} records of topic ${topic}, and goes on without them. ` +
         `Their ${damage.bytes} bytes are kept in ${path}. Check the disk.`,
     )
     context.tell('onDamage', () => context.settings.onDamage?.(damage))
   }
-}
-
-/** The file is opened only once the copy is ready for it. */
-async function* stretchOf(path: string, from: number, to: number): AsyncGenerator<Buffer> {
-  yield* createReadStream(path, { start: from, end: to - 1 })
 }

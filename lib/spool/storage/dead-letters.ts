@@ -1,17 +1,20 @@
-// Set-aside records. Their files are replaced whole, so they have no torn tails and can be read without the lock.
+// Records that are set aside. Their files are replaced whole, so they have no torn tails and can be read without the lock.
 import { type ErrorCode, ProducerError } from '../../index.ts'
 import type { Context } from '../context.ts'
 import { diskFault, ifMissing } from '../faults.ts'
 import type { Choice } from '../options.ts'
 import { Semaphore } from '../tasks.ts'
 import type { RejectedRecord } from '../types.ts'
-import type { DamageKeeper, Loss } from './damage.ts'
+import type { Loss } from './damage.ts'
 import { EntryWriter, entryBytes, readEntry, type StoredFields } from './entry.ts'
-import { withFile } from './files.ts'
+import type { Files } from './files.ts'
+import { totalOf } from './gauges.ts'
+import { encodeHeader } from './header.ts'
 import { overlaps, toIndexes, toRanges } from './id-ranges.ts'
-import { encodeHeader, newEntryFile } from './layout.ts'
-import type { RecoveryScan, RejectedFile } from './recovery-scan.ts'
-import { countOf, scan } from './scan.ts'
+import { newEntryFile } from './layout.ts'
+import type { Log } from './log.ts'
+import type { RejectedFile } from './recovery-scan.ts'
+import { scan } from './scan.ts'
 
 /** A file takes more records up to this size, which bounds the cost of replacing it. */
 const FULL_FILE_BYTES = 256 * 1024
@@ -41,31 +44,19 @@ interface Contents {
 export class DeadLetters {
   readonly files: RejectedFile[]
   readonly #context: Context
-  readonly #topic: string
-  readonly #folder: string
-  readonly #damage: DamageKeeper
+  readonly #log: Log
   readonly #turns = new Semaphore()
   /** Files up to this number take no more records, or `resend` could meet again those that it has just sent. */
   #sealedThrough = -1
 
-  constructor(context: Context, { topic, folder, rejectedFiles }: RecoveryScan, damage: DamageKeeper) {
-    this.files = rejectedFiles
+  constructor(context: Context, log: Log, files: RejectedFile[]) {
+    this.files = files
     this.#context = context
-    this.#topic = topic
-    this.#folder = folder
-    this.#damage = damage
-    context.bytes += this.bytes
+    this.#log = log
+    context.usage.resized(totalOf(files, 'bytes'))
   }
 
-  get count(): number {
-    return this.files.reduce((sum, { count }) => sum + count, 0)
-  }
-
-  get bytes(): number {
-    return this.files.reduce((sum, { bytes }) => sum + bytes, 0)
-  }
-
-  /** Gives those that are new: a crash before the cursor was saved brings a record here twice. */
+  /** Returns the records that are new. After a crash before the cursor was saved, a record comes here a second time. */
   add(records: readonly RejectedRecord[]): Promise<RejectedRecord[]> {
     return this.#turns.run(async () => {
       const last = this.files.at(-1)
@@ -83,13 +74,13 @@ export class DeadLetters {
         await this.#store(last, [...held, ...entries])
       } else {
         const number = Math.max(last?.number ?? -1, this.#sealedThrough) + 1
-        await this.#store({ ...newEntryFile(this.#folder, 'rejected', number), count: 0 }, entries)
+        await this.#store({ ...newEntryFile(this.#log.folder, 'rejected', number), count: 0 }, entries)
       }
       return added
     })
   }
 
-  /** Removes the chosen records, a file's worth at a time, each after `take` has dealt with them. Gives their number. */
+  /** Removes the chosen records, one file at a time, once `take` has dealt with them. Returns their number. */
   async remove(choice: Choice, take: (records: RejectedRecord[]) => Promise<unknown>): Promise<number> {
     let count = 0
     if (choice.indexes === null) this.#sealedThrough = this.files.at(-1)?.number ?? this.#sealedThrough
@@ -98,7 +89,7 @@ export class DeadLetters {
         if (!this.files.includes(file)) return
         const { entries: held, losses } = await this.#read(file)
         const chosen = held.filter(({ id }) => choice.hasId(id))
-        if (chosen.length > 0) await take(chosen.map((entry) => toRecord(this.#topic, entry)))
+        if (chosen.length > 0) await take(chosen.map((entry) => toRecord(this.#log.topic, entry)))
         const kept = held.filter(({ id }) => !choice.hasId(id))
         if (chosen.length > 0 || losses.length > 0 || kept.length === 0) await this.#store(file, kept)
         count += chosen.length
@@ -109,27 +100,26 @@ export class DeadLetters {
 
   /** Damage is copied out first, as replacing the file would otherwise destroy it unseen. */
   async #read(file: RejectedFile): Promise<Contents> {
-    const contents = await readRejected(file)
-    for (const loss of contents.losses) await this.#damage.keep(loss)
+    const contents = await readRejected(this.#context.files, file)
+    for (const loss of contents.losses) await this.#log.damage.keep(loss)
     return contents
   }
 
   async #store(file: RejectedFile, entries: readonly Entry[]): Promise<void> {
     const context = this.#context
-    const content = entries.length === 0 ? Buffer.alloc(0) : encodeFile(this.#topic, file.marker, entries)
+    const content = entries.length === 0 ? Buffer.alloc(0) : encodeFile(this.#log.topic, file.marker, entries)
     if (entries.length === 0) {
       await context.files.remove(file.path)
-      await context.files.syncFolder(this.#folder).catch(ifMissing)
+      await context.files.syncFolder(this.#log.folder).catch(ifMissing)
       this.files.splice(this.files.indexOf(file), 1)
     } else {
       await context.files.replace(file.path, [content])
       if (!this.files.includes(file)) this.files.push(file)
     }
-    context.bytes += content.length - file.bytes
+    context.usage.resized(content.length - file.bytes)
     file.bytes = content.length
     file.count = entries.length
     file.idRanges = toRanges(entries.map(({ id }) => id))
-    context.room.changed()
   }
 }
 
@@ -150,13 +140,14 @@ function mayHold({ idRanges }: RejectedFile, { indexes }: Choice): boolean {
 
 /** Yields all that can be read, and then throws if anything could not. */
 export async function* listDeadLetters(
-  topics: readonly { topic: string; files: readonly RejectedFile[] }[],
+  files: Files,
+  topics: (readonly [topic: string, rejected: RejectedFile[]])[],
   choice: Choice,
 ): AsyncGenerator<RejectedRecord> {
   let damagedPath: string | null = null
-  for (const { topic, files } of topics.filter((deadLetters) => choice.hasTopic(deadLetters.topic))) {
-    for (const file of files.filter((each) => mayHold(each, choice))) {
-      const { entries, losses } = await readRejected(file).catch((cause) => {
+  for (const [topic, rejected] of topics.filter(([name]) => choice.hasTopic(name))) {
+    for (const file of rejected.filter((each) => mayHold(each, choice))) {
+      const { entries, losses } = await readRejected(files, file).catch((cause) => {
         throw diskFault(`read ${file.path}`, cause)
       })
       if (losses.some((loss) => loss.records > 0)) damagedPath = file.path
@@ -168,10 +159,10 @@ export async function* listDeadLetters(
   throw new ProducerError('SPOOL_FAILED', message)
 }
 
-async function readRejected(known: RejectedFile): Promise<Contents> {
+async function readRejected(files: Files, known: RejectedFile): Promise<Contents> {
   const entries: Entry[] = []
   const losses: Loss[] = []
-  await withFile(known.path, 'r', async (handle) => {
+  await files.readIfPresent(known.path, async (handle) => {
     // The file may have been replaced since it was listed, and then its count is not known.
     const file = { ...known, bytes: (await handle.stat()).size }
     const count = file.bytes === known.bytes ? known.count : 0
@@ -184,9 +175,9 @@ async function readRejected(known: RejectedFile): Promise<Contents> {
         const fields = readEntry(run.bytes, offset)
         entries.push({ id: noteOf(fields).id, fields })
       }
-      index = run.firstIndex + countOf(run)
+      index = run.endIndex
     }
-  }).catch(ifMissing)
+  })
   // A damaged file is read by every removal, until one has copied the damage out. Ranges that a write has noted
   // meanwhile are newer than this reading.
   if (losses.length > 0) known.idRanges = undefined

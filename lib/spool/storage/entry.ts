@@ -1,4 +1,4 @@
-// One record as it lies in a file. docs/spool.md describes the format.
+// One record as it lies in a file. docs/spool-format.md describes the format.
 import { types } from 'node:util'
 import type { Bytes, ProducerRecord, Serializers } from '../../index.ts'
 import {
@@ -27,7 +27,6 @@ const MAX_ENTRY_BYTES = 512 * 2 ** 20
 const UNMEASURED_CHARS = 8192
 /** Up to this length a loop over the characters beats a call into the runtime. */
 const LOOP_CHARS = 32
-const RECORDS_PER_CLOCK_READING = 64
 
 /** A record that has passed every check. */
 export interface Fields<Field extends Bytes = Bytes> {
@@ -45,25 +44,12 @@ export interface StoredFields extends Fields<Buffer | null> {
 
 const NO_HEADERS: Fields['headers'] = []
 
-let clockMs = 0
-let clockUsesLeft = 0
-
-/** Reading the clock is a tenth of an append's cost, so records share a reading, until their caller next awaits. */
-function wallClockMs(): number {
-  if (clockUsesLeft-- > 0) return clockMs
-  clockUsesLeft = RECORDS_PER_CLOCK_READING - 1
-  clockMs = Date.now()
-  Promise.resolve().then(() => {
-    clockUsesLeft = 0
-  })
-  return clockMs
-}
-
 /** Runs all of the user's code, getters and serializers, so that none runs while an entry is half written. */
 export function toFields(
   record: ProducerRecord<unknown, unknown>,
   topic: string,
   serializers: Serializers<unknown, unknown>,
+  wallMs: () => number,
 ): Fields {
   const { partition, timestamp, headers, key, value } = record
   return {
@@ -71,7 +57,7 @@ export function toFields(
     key: toField('key', serialize('key', serializers.key, key, topic)),
     value: toField('value', serialize('value', serializers.value, value, topic)),
     headers: headers === undefined || headers === null ? NO_HEADERS : toHeaders(headers),
-    timestamp: timestamp === undefined || timestamp === null ? wallClockMs() : checkTimestamp(timestamp),
+    timestamp: timestamp === undefined || timestamp === null ? wallMs() : checkTimestamp(timestamp),
   }
 }
 
@@ -97,7 +83,7 @@ function toHeaders(headers: unknown): Fields['headers'] {
   return pairs
 }
 
-/** The entry's size; unless `exact`, a quick figure that is at least its size. */
+/** The entry's size. Without `exact`, it gives an upper bound that is quicker to work out. */
 export function entryBytes({ key, value, headers }: Fields, exact: boolean): number {
   let bytes = MIN_ENTRY_BYTES + fieldBytes(key, exact) + fieldBytes(value, exact)
   for (const header of headers) bytes += 8 + fieldBytes(header[0], exact) + fieldBytes(header[1], exact)
@@ -122,6 +108,10 @@ export class EntryWriter {
     this.end = start
     this.#view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
     this.#kernel = kernelFor(bytes)
+  }
+
+  get written(): Buffer {
+    return this.bytes.subarray(0, this.end)
   }
 
   /** The buffer must have room. Returns the entry's size. */

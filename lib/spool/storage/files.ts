@@ -1,35 +1,34 @@
-import blockingFs from 'node:fs'
-import fs, { type FileHandle } from 'node:fs/promises'
+import type { FileHandle } from 'node:fs/promises'
 import { dirname } from 'node:path'
-import { codeOf } from '../faults.ts'
+import { codeOf, ifMissing } from '../faults.ts'
+import type { Disk } from '../host.ts'
 import { Semaphore } from '../tasks.ts'
 
 export const TEMPORARY_SUFFIX = '.tmp'
 const MAX_OPEN_FILES = 64
 const MAX_BUSY_FILES = 16
 
-interface OpenFile {
-  readonly handle: Promise<FileHandle>
-  users: number
-}
+type Work<Result> = (file: FileHandle) => Promise<Result>
 
-/** Keeps the most recently used files open, so that any number of topics needs few descriptors. */
+/** The spool's operations on a disk. Only the files used last stay open, so many topics need few descriptors. */
 export class Files {
+  readonly disk: Disk
   /** The least recently used comes first. */
-  readonly #open = new Map<string, OpenFile>()
-  readonly #semaphore = new Semaphore(MAX_BUSY_FILES)
+  readonly #open = new Map<string, { readonly handle: Promise<FileHandle>; users: number }>()
+  readonly #busy = new Semaphore(MAX_BUSY_FILES)
   readonly #checkClaim: () => Promise<void>
 
   /** `checkClaim` rejects if the files may no longer be touched. */
-  constructor(checkClaim = async () => {}) {
+  constructor(disk: Disk, checkClaim = async () => {}) {
+    this.disk = disk
     this.#checkClaim = checkClaim
   }
 
-  /** `work` must not call `use`, as it could wait for its own turn to end. */
-  use<Result>(path: string, work: (file: FileHandle) => Promise<Result>, flags = 'r+'): Promise<Result> {
-    return this.#semaphore.run(async () => {
+  /** Keeps the file open afterwards. `work` must not call `use`, or it could end up waiting for itself. */
+  use<Result>(path: string, flags: string, work: Work<Result>): Promise<Result> {
+    return this.#busy.run(async () => {
       await this.#checkClaim()
-      const file = this.#open.get(path) ?? { handle: fs.open(path, flags), users: 0 }
+      const file = this.#open.get(path) ?? { handle: this.disk.open(path, flags), users: 0 }
       this.#open.delete(path)
       this.#open.set(path, file)
       file.users++
@@ -39,95 +38,111 @@ export class Files {
         isSound = true
         return result
       } finally {
-        if (--file.users === 0 && !isSound) await this.close(path)
+        if (--file.users === 0 && !isSound) await this.#close(path)
         if (this.#open.size > MAX_OPEN_FILES) await this.#closeOldest()
       }
     })
   }
 
-  /** What had to be durable has been synced, so a failure to close loses nothing. */
-  async close(path: string): Promise<void> {
-    const file = this.#open.get(path)
-    this.#open.delete(path)
-    await file?.handle.then((handle) => handle.close()).catch(() => {})
+  /** Needs no claim, so it also works beside a process that has the spool open. */
+  readIfPresent<Result>(path: string, work: Work<Result>): Promise<Result | null> {
+    return this.#useOnce(path, 'r', work).catch(ifMissing)
+  }
+
+  /** With `null` for a length, it only syncs. */
+  cutAndSync(path: string, length: number | null): Promise<void> {
+    return this.use(path, 'r+', async (file) => {
+      if (length !== null) await file.truncate(length)
+      await file.datasync()
+    })
   }
 
   async remove(path: string): Promise<void> {
     await this.#checkClaim()
-    await this.close(path)
-    await fs.rm(path, { force: true })
+    await this.#close(path)
+    await this.disk.rm(path, { force: true })
   }
 
   async closeAll(): Promise<void> {
-    await Promise.all([...this.#open.keys()].map((path) => this.close(path)))
+    await Promise.all([...this.#open.keys()].map((path) => this.#close(path)))
   }
 
   /** After a crash the file has all of its old content or all of the new. */
   replace(path: string, content: Iterable<Buffer> | AsyncIterable<Buffer>): Promise<void> {
-    return this.#semaphore.run(async () => {
+    return this.#busy.run(async () => {
       await this.#checkClaim()
       const temporary = path + TEMPORARY_SUFFIX
       try {
-        await withFile(temporary, 'w', async (file) => {
-          await fs.writeFile(file, content)
-          await file.datasync()
-        })
-        await this.close(path)
-        await fs.rename(temporary, path)
+        await this.#useOnce(temporary, 'w', (file) => this.disk.writeFile(file, content).then(() => file.datasync()))
+        await this.#close(path)
+        await this.disk.rename(temporary, path)
       } catch (error) {
-        await fs.rm(temporary, { force: true }).catch(() => {})
+        await this.disk.rm(temporary, { force: true }).catch(() => {})
         throw error
       }
-      await syncFolder(dirname(path))
+      await this.#syncFolder(dirname(path))
     })
   }
 
   /** Makes the names in a folder durable. */
   syncFolder(path: string): Promise<void> {
-    return this.#semaphore.run(() => syncFolder(path))
+    return this.#busy.run(() => this.#syncFolder(path))
+  }
+
+  /** Says which file a path leads to just now, or `null` for none. It blocks, as the system has the answer cached. */
+  identityOf(path: string): string | null {
+    try {
+      const { dev, ino } = this.disk.statSync(path, { bigint: true })
+      return `${dev} ${ino}`
+    } catch {
+      return null
+    }
+  }
+
+  isInPlace(path: string, identity: string | null): boolean {
+    return identity !== null && this.identityOf(path) === identity
+  }
+
+  /** Loops, because a disk that is filling up takes part of a write without complaint and refuses only the rest. */
+  async writeAt(file: FileHandle, position: number, pieces: readonly Buffer[], blocks = false): Promise<void> {
+    for (let at = position, rest = pieces; rest.length > 0; ) {
+      let bytesWritten = blocks ? this.disk.writevSync(file.fd, rest, at) : (await file.writev(rest, at)).bytesWritten
+      if (bytesWritten === 0) throw new Error('the disk took no bytes')
+      at += bytesWritten
+      rest = rest.flatMap((piece) => {
+        const taken = Math.min(bytesWritten, piece.length)
+        bytesWritten -= taken
+        return taken === piece.length ? [] : [piece.subarray(taken)]
+      })
+    }
+  }
+
+  async #useOnce<Result>(path: string, flags: string, work: Work<Result>): Promise<Result> {
+    const file = await this.disk.open(path, flags)
+    return work(file).finally(() => file.close())
+  }
+
+  async #syncFolder(path: string): Promise<void> {
+    // Windows cannot sync a folder. Some file systems elsewhere cannot either, and say so with these codes.
+    if (process.platform === 'win32') return
+    await this.#useOnce(path, 'r', (folder) => folder.sync()).catch((error) => {
+      if (codeOf(error) !== 'EINVAL' && codeOf(error) !== 'ENOTSUP') throw error
+    })
+  }
+
+  /** Whatever had to be durable has been synced, so a failure to close loses nothing. */
+  async #close(path: string): Promise<void> {
+    const file = this.#open.get(path)
+    this.#open.delete(path)
+    await file?.handle.then((handle) => handle.close()).catch(() => {})
   }
 
   async #closeOldest(): Promise<void> {
-    for (const [path, { users }] of this.#open) if (users === 0) return this.close(path)
+    for (const [path, { users }] of this.#open) if (users === 0) return this.#close(path)
   }
 }
 
-/** Which file a path leads to just now, or `null` for none. It blocks, as the system has the answer in its cache. */
-export function identityOf(path: string): string | null {
-  try {
-    const { dev, ino } = blockingFs.statSync(path, { bigint: true })
-    return `${dev} ${ino}`
-  } catch {
-    return null
-  }
-}
-
-export function isInPlace(path: string, identity: string | null): boolean {
-  return identity !== null && identityOf(path) === identity
-}
-
-export async function withFile<Result>(
-  path: string,
-  flags: string,
-  work: (file: FileHandle) => Promise<Result>,
-): Promise<Result> {
-  const file = await fs.open(path, flags)
-  try {
-    return await work(file)
-  } finally {
-    await file.close()
-  }
-}
-
-async function syncFolder(path: string): Promise<void> {
-  // Windows cannot sync a folder, and some file systems elsewhere say so with these codes.
-  if (process.platform === 'win32') return
-  await withFile(path, 'r', (folder) => folder.sync()).catch((error) => {
-    if (codeOf(error) !== 'EINVAL' && codeOf(error) !== 'ENOTSUP') throw error
-  })
-}
-
-/** Gives fewer bytes only where the file ends. */
+/** Returns fewer bytes than asked for only where the file ends. */
 export async function readAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
   const bytes = Buffer.allocUnsafe(length)
   let filled = 0
@@ -137,24 +152,4 @@ export async function readAt(file: FileHandle, position: number, length: number)
     filled += bytesRead
   }
   return bytes.subarray(0, filled)
-}
-
-/** A disk that is filling up takes part of a write without complaint, and refuses only the rest. */
-export async function writeAt(
-  file: FileHandle,
-  position: number,
-  pieces: readonly Buffer[],
-  blocks = false,
-): Promise<void> {
-  let rest = pieces.filter(({ length }) => length > 0)
-  for (let at = position; rest.length > 0; ) {
-    let bytesWritten = blocks ? blockingFs.writevSync(file.fd, rest, at) : (await file.writev(rest, at)).bytesWritten
-    if (bytesWritten === 0) throw new Error('the disk took no bytes')
-    at += bytesWritten
-    rest = rest.flatMap((piece) => {
-      const taken = Math.min(bytesWritten, piece.length)
-      bytesWritten -= taken
-      return taken === piece.length ? [] : [piece.subarray(taken)]
-    })
-  }
 }

@@ -1,25 +1,14 @@
-// Finds out what a spool's folder holds. It changes nothing, and reads only headers and what no cursor vouches for.
-import type { FileHandle } from 'node:fs/promises'
-import fs from 'node:fs/promises'
+// Finds out what a spool's folder holds. It changes nothing, and reads only headers and what lies past a saved log end.
 import { basename, join } from 'node:path'
 import { ProducerError } from '../../index.ts'
 import { ifMissing } from '../faults.ts'
 import { Semaphore } from '../tasks.ts'
 import { CURSOR_BYTES, Cursor, type Place, placeAt } from './cursor.ts'
-import { readAt, TEMPORARY_SUFFIX, withFile } from './files.ts'
+import { type Files, readAt, TEMPORARY_SUFFIX } from './files.ts'
+import { decodeHeader, type Header } from './header.ts'
 import type { IdRanges } from './id-ranges.ts'
-import {
-  CURSOR_FILE,
-  DAMAGED_SUFFIX,
-  decodeHeader,
-  type EntryFile,
-  type EntryFileKind,
-  folderNameOf,
-  MAX_HEADER_BYTES,
-  parseEntryFile,
-  TOPIC_FOLDER,
-} from './layout.ts'
-import { countOf, endOf, scan } from './scan.ts'
+import { CURSOR_FILE, DAMAGED_SUFFIX, type EntryFile, folderNameOf, parseEntryFile, TOPIC_FOLDER } from './layout.ts'
+import { readHeader, scan } from './scan.ts'
 
 const FOLDERS_AT_ONCE = 8
 
@@ -29,13 +18,14 @@ export interface RejectedFile extends EntryFile {
   idRanges?: IdRanges | undefined
 }
 
+/** What one topic has on disk. */
 export interface RecoveryScan {
   readonly topic: string
   readonly folder: string
   /** The last one's `bytes` leaves out its torn tail. */
   readonly segments: EntryFile[]
   readonly tornBytes: number
-  readonly logEnd: Place
+  readonly end: Place
   readonly cursor: Cursor
   /** Whether the cursor file is missing or damaged, so that delivery starts again from the oldest segment. */
   readonly isCursorLost: boolean
@@ -45,108 +35,93 @@ export interface RecoveryScan {
   readonly leftovers: string[]
 }
 
-/** The found of a topic that has nothing on disk. */
 export function emptyScan(dir: string, topic: string): RecoveryScan {
   const lists = { segments: [], rejectedFiles: [], damagedNames: [], leftovers: [] }
-  const folder = join(dir, folderNameOf(topic))
-  return {
-    topic,
-    folder,
-    tornBytes: 0,
-    logEnd: placeAt(0),
-    cursor: new Cursor(placeAt(0)),
-    isCursorLost: false,
-    ...lists,
-  }
+  const places = { end: placeAt(0), cursor: new Cursor(placeAt(0)) }
+  return { topic, folder: join(dir, folderNameOf(topic)), tornBytes: 0, isCursorLost: false, ...places, ...lists }
 }
 
-/** A file that vanishes meanwhile is left out, so it is safe beside a process that has the spool open. */
-export async function scanSpool(dir: string): Promise<RecoveryScan[]> {
+/** A file that vanishes meanwhile is left out, so this is safe beside a process that has the spool open. */
+export async function scanSpool(files: Files, dir: string): Promise<RecoveryScan[]> {
   const semaphore = new Semaphore(FOLDERS_AT_ONCE)
-  const names = (await fs.readdir(dir)).filter((name) => TOPIC_FOLDER.test(name)).sort()
-  const scans = await Promise.all(names.map((name) => semaphore.run(() => scanFolder(join(dir, name)))))
+  const names = (await files.disk.readdir(dir)).filter((name) => TOPIC_FOLDER.test(name)).sort()
+  const scans = await Promise.all(names.map((name) => semaphore.run(() => scanFolder(files, join(dir, name)))))
   return scans.filter((found) => found !== null)
 }
 
-async function scanFolder(folder: string): Promise<RecoveryScan | null> {
-  const names = ((await fs.readdir(folder).catch(ifMissing)) ?? []).sort()
+async function scanFolder(files: Files, folder: string): Promise<RecoveryScan | null> {
+  const names = ((await files.disk.readdir(folder).catch(ifMissing)) ?? []).sort()
   const cursorPath = join(folder, CURSOR_FILE)
-  const page = (await reading(cursorPath, (file) => readAt(file, 0, CURSOR_BYTES))) ?? Buffer.alloc(0)
-  const segments = await listFiles(folder, 'log', names)
-  const setAside = await listFiles(folder, 'rejected', names)
-  const topic = await findTopic(folder, decodeHeader(page, cursorPath)?.topic, [...segments, ...setAside])
+  const page = (await files.readIfPresent(cursorPath, (file) => readAt(file, 0, CURSOR_BYTES))) ?? Buffer.alloc(0)
+  const listed = (kind: 'log' | 'rejected') => names.flatMap((name) => parseEntryFile(folder, kind, name) ?? [])
+  const segments = await withSizes(files, listed('log'))
+  const rejectedFiles = (await withSizes(files, listed('rejected'))).map((file) => ({ ...file, count: 0 }))
+  const topic = await findTopic(files, folder, decodeHeader(page, cursorPath), [...segments, ...rejectedFiles])
   if (topic === null) return null
 
   const saved = Cursor.decode(page, cursorPath)
-  const { logEnd, tornBytes } = await findEnd(segments.at(-1), saved?.logEnd ?? placeAt(0))
-  const rejectedFiles: RejectedFile[] = []
-  for (const file of setAside) {
-    rejectedFiles.push({
-      ...file,
-      count: (await headerOf(file))?.count ?? (await lastPlaceIn(file, placeAt(0), 0)).sequence,
-    })
+  const { end, tornBytes } = await findEnd(files, segments.at(-1), saved?.logEnd ?? placeAt(0))
+  for (const file of rejectedFiles) {
+    file.count = (await headerOf(files, file))?.count ?? (await lastPlaceIn(files, file, placeAt(0), 0)).sequence
   }
-  return {
-    topic,
-    folder,
-    segments,
-    tornBytes,
-    logEnd,
-    cursor: saved?.cursor ?? new Cursor(placeAt(segments[0]?.number ?? 0)),
-    isCursorLost: saved === null && segments.length > 0,
-    rejectedFiles,
-    damagedNames: names.filter((name) => name.endsWith(DAMAGED_SUFFIX)),
-    leftovers: names.filter((name) => name.endsWith(TEMPORARY_SUFFIX)).map((name) => join(folder, name)),
-  }
+  const cursor = saved?.cursor ?? new Cursor(placeAt(segments[0]?.number ?? 0))
+  const isCursorLost = saved === null && segments.length > 0
+  const damagedNames = names.filter((name) => name.endsWith(DAMAGED_SUFFIX))
+  const leftovers = names.filter((name) => name.endsWith(TEMPORARY_SUFFIX)).map((name) => join(folder, name))
+  return { topic, folder, segments, tornBytes, end, cursor, isCursorLost, rejectedFiles, damagedNames, leftovers }
 }
 
-async function listFiles(folder: string, kind: EntryFileKind, names: string[]): Promise<EntryFile[]> {
-  const files = names.flatMap((name) => parseEntryFile(folder, kind, name) ?? [])
-  const stats = await Promise.all(files.map(({ path }) => fs.stat(path).catch(ifMissing)))
-  return files.flatMap((file, index) => (stats[index] === null ? [] : { ...file, bytes: stats[index].size }))
+async function withSizes({ disk }: Files, listed: EntryFile[]): Promise<EntryFile[]> {
+  const stats = await Promise.all(listed.map(({ path }) => disk.stat(path).catch(ifMissing)))
+  return listed.flatMap((file, index) => (stats[index] === null ? [] : { ...file, bytes: stats[index].size }))
 }
 
-/** Every file's header has the name, and the folder's hash tells whether a candidate is right. */
-async function findTopic(folder: string, inCursor: string | undefined, files: EntryFile[]): Promise<string | null> {
+/** Every file's header has the name, and the hash in the folder's name tells whether a candidate is right. */
+async function findTopic(
+  files: Files,
+  folder: string,
+  cursor: Header | null,
+  all: EntryFile[],
+): Promise<string | null> {
   const name = basename(folder)
   const fits = (topic: string | undefined): topic is string => topic !== undefined && folderNameOf(topic) === name
-  for (const topic of [inCursor, TOPIC_FOLDER.exec(name)?.[1]]) if (fits(topic)) return topic
-  for (const file of files) {
-    const topic = (await headerOf(file))?.topic
+  for (const topic of [cursor?.topic, TOPIC_FOLDER.exec(name)?.[1]]) if (fits(topic)) return topic
+  for (const file of all) {
+    const topic = (await headerOf(files, file))?.topic
     if (fits(topic)) return topic
   }
-  if (files.length === 0) return null
+  if (all.length === 0) return null
   const message = `${folder} holds records, but no file in it names its topic. Give it its old name, or move it out of the spool.`
   throw new ProducerError('SPOOL_FAILED', message)
 }
 
-/** What cannot be read after the last sound entry is a torn write, unless the cursor says that it had been synced. */
-async function findEnd(last: EntryFile | undefined, synced: Place): Promise<{ logEnd: Place; tornBytes: number }> {
-  if (last === undefined) return { logEnd: synced, tornBytes: 0 }
-  await headerOf(last)
+/** Unreadable bytes after the last sound entry are a torn write, unless the cursor says that they had been synced. */
+async function findEnd(
+  files: Files,
+  last: EntryFile | undefined,
+  synced: Place,
+): Promise<Pick<RecoveryScan, 'end' | 'tornBytes'>> {
+  if (last === undefined) return { end: synced, tornBytes: 0 }
+  // This throws if the segment has a newer format.
+  await headerOf(files, last)
   const start = synced.segmentId === last.id ? synced : { sequence: last.number, segmentId: last.id, position: 0 }
-  const end = await lastPlaceIn(last, start, last.number)
-  if (end.sequence < synced.sequence || end.position > last.bytes) return { logEnd: synced, tornBytes: 0 }
+  const end = await lastPlaceIn(files, last, start, last.number)
+  if (end.sequence < synced.sequence || end.position > last.bytes) return { end: synced, tornBytes: 0 }
   const tornBytes = last.bytes - end.position
   last.bytes = end.position
-  return { logEnd: end, tornBytes }
+  return { end, tornBytes }
 }
 
-async function lastPlaceIn(file: EntryFile, start: Place, firstSequence: number): Promise<Place> {
+async function lastPlaceIn(files: Files, file: EntryFile, start: Place, firstSequence: number): Promise<Place> {
   let end = start
-  await reading(file.path, async (handle) => {
+  await files.readIfPresent(file.path, async (handle) => {
     for await (const { run } of scan(handle, file, start.position, start.sequence - firstSequence)) {
-      if (run === null) return
-      end = { sequence: firstSequence + run.firstIndex + countOf(run), segmentId: file.id, position: endOf(run) }
+      if (run !== null) end = { sequence: firstSequence + run.endIndex, segmentId: file.id, position: run.endPosition }
     }
   })
   return end
 }
 
-function headerOf({ path }: EntryFile): Promise<ReturnType<typeof decodeHeader>> {
-  return reading(path, async (file) => decodeHeader(await readAt(file, 0, MAX_HEADER_BYTES), path))
-}
-
-function reading<Result>(path: string, work: (file: FileHandle) => Promise<Result>): Promise<Result | null> {
-  return withFile(path, 'r', work).catch(ifMissing)
+function headerOf(files: Files, { path }: EntryFile): Promise<Header | null> {
+  return files.readIfPresent(path, (handle) => readHeader(handle, path))
 }

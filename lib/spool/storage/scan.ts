@@ -1,16 +1,19 @@
 import type { FileHandle } from 'node:fs/promises'
 import { claimedBytes, entryIndex, isSound } from './entry.ts'
 import { readAt } from './files.ts'
-import { decodeHeader, type EntryFile, MAX_HEADER_BYTES } from './layout.ts'
+import { decodeHeader, type Header, MAX_HEADER_BYTES } from './header.ts'
+import type { EntryFile } from './layout.ts'
 
-export const READ_BYTES = 2 ** 20
+const READ_BYTES = 2 ** 20
 
 /** Sound entries that follow each other without a gap, in bytes or in numbers. */
 export interface Run {
   readonly bytes: Buffer
-  /** Where `bytes` begins in the file. */
+  /** Where the run begins and ends in the file. */
   readonly position: number
+  readonly endPosition: number
   readonly firstIndex: number
+  readonly endIndex: number
   /** Where each entry begins in `bytes`, and then where the last one ends. */
   readonly offsets: readonly number[]
 }
@@ -23,12 +26,8 @@ export interface Found {
   readonly run: Run | null
 }
 
-export function countOf(run: Run): number {
-  return run.offsets.length - 1
-}
-
-export function endOf(run: Run): number {
-  return run.position + run.offsets[countOf(run)]
+export async function readHeader(handle: FileHandle, path: string): Promise<Header | null> {
+  return decodeHeader(await readAt(handle, 0, MAX_HEADER_BYTES), path)
 }
 
 /**
@@ -44,7 +43,7 @@ export async function findRun(
   maxCount = Number.POSITIVE_INFINITY,
 ): Promise<Found> {
   const size = file.bytes
-  const from = position || (decodeHeader(await readAt(handle, 0, MAX_HEADER_BYTES), file.path)?.bytes ?? 0)
+  const from = position || ((await readHeader(handle, file.path))?.bytes ?? 0)
   const marker = Buffer.from(file.id.slice(0, 8), 'hex')
   for (let at = from; at < size; ) {
     const length = Math.min(wantedBytes, size - at)
@@ -53,7 +52,9 @@ export async function findRun(
     if (claimed > bytes.length && at + claimed <= size) bytes = await readAt(handle, at, claimed)
     const offsets = soundOffsets(bytes, file.marker, maxCount)
     if (offsets.length > 1 && entryIndex(bytes, 0) >= minIndex) {
-      return { skipped: { from, to: at }, run: { bytes, position: at, firstIndex: entryIndex(bytes, 0), offsets } }
+      const [firstIndex, count] = [entryIndex(bytes, 0), offsets.length - 1]
+      const ends = { endIndex: firstIndex + count, endPosition: at + offsets[count] }
+      return { skipped: { from, to: at }, run: { bytes, position: at, firstIndex, offsets, ...ends } }
     }
     const next = bytes.indexOf(marker, 1)
     if (next === -1 && (bytes.length < length || at + bytes.length >= size)) break
@@ -63,13 +64,12 @@ export async function findRun(
   return { skipped: { from, to: Math.max(from, size) }, run: null }
 }
 
-/** All that is in a file from `position` on. The last has no run. */
+/** Yields everything in a file from `position` on. The last item has no run. */
 export async function* scan(handle: FileHandle, file: EntryFile, position = 0, index = 0): AsyncGenerator<Found> {
   for (let found = await findRun(handle, file, position, index); ; ) {
     yield found
-    const { run } = found
-    if (run === null) return
-    found = await findRun(handle, file, endOf(run), run.firstIndex + countOf(run))
+    if (found.run === null) return
+    found = await findRun(handle, file, found.run.endPosition, found.run.endIndex)
   }
 }
 

@@ -6,21 +6,20 @@ import fs from 'node:fs/promises'
 import { connect, createServer, type Server } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { ProducerError } from '../../index.ts'
-import { messageOf, sleep } from '../borrowed.ts'
-import { codeOf } from '../faults.ts'
-import { identityOf, isInPlace } from './files.ts'
+import { ProducerError } from '../index.ts'
+import { messageOf, sleep } from './borrowed.ts'
+import { codeOf } from './faults.ts'
 
 const LOCK_NAME = /^lock-(\d+)-[0-9a-f]{8}$/
 /** A socket's whole path must fit in 104 bytes. */
 const MAX_SOCKET_FOLDER_BYTES = 72
-/** Two that start together both step back, and then one comes first. */
+/** Two processes that start together both step back, so each tries again after a random pause. */
 const ATTEMPTS = 5
 const MAX_PAUSE_MS = 60
 
 export interface Lock {
-  /** Whether its path still leads to it, so that another process would find it. */
-  isInPlace(): boolean
+  /** Another process finds the lock only while this path still leads to it. */
+  readonly path: string
   unlock(): Promise<void>
 }
 
@@ -39,7 +38,7 @@ export async function lock(dir: string): Promise<Lock> {
         await stop(server)
         throw error
       })
-      if (rival === null) return held(join(dir, name), () => stop(server).finally(shortcut.remove))
+      if (rival === null) return { path: join(dir, name), unlock: () => stop(server).finally(shortcut.remove) }
       await stop(server)
       if (attempt === ATTEMPTS) throw inUse(dir, `process ${LOCK_NAME.exec(rival)?.[1]}`)
       await sleep(randomInt(MAX_PAUSE_MS))
@@ -53,7 +52,7 @@ export async function lock(dir: string): Promise<Lock> {
 /** Each contender listens before it looks, so of any two at least one sees the other. Dead locks are deleted. */
 async function findRival(dir: string, own: string): Promise<string | null> {
   const names = (await fs.readdir(dir)).filter((name) => LOCK_NAME.test(name))
-  // A rival that looked between this one's bind and listen took it for dead.
+  // If ours is gone, a rival looked between our bind and our listen, and deleted it as dead.
   if (!names.includes(own)) return names[0] ?? own
   for (const name of names.filter((each) => each !== own)) {
     if (await isAlive(join(dir, name))) return name
@@ -82,17 +81,12 @@ async function lockByPipe(dir: string): Promise<Lock> {
   const server = await listen(`\\\\.\\pipe\\millrace-spool-${digest}`).catch((error) => {
     throw codeOf(error) === 'EADDRINUSE' ? inUse(dir, 'a process') : error
   })
-  return held(dir, () => stop(server))
-}
-
-function held(path: string, unlock: Lock['unlock']): Lock {
-  const identity = identityOf(path)
-  return { isInPlace: () => isInPlace(path, identity), unlock }
+  return { path: dir, unlock: () => stop(server) }
 }
 
 async function listen(path: string): Promise<Server> {
   const server = createServer((socket) => socket.destroy()).unref()
-  // Exclusive, or a cluster's primary would own it. Writable, or another user could not tell that it is dead.
+  // Without `exclusive`, a cluster's primary would own it. Other users need to write to it to see that it is dead.
   await once(server.listen({ path, exclusive: true, writableAll: process.platform !== 'win32' }), 'listening')
   // A failure to accept, as when descriptors run out, does not end the lock and must not end the process.
   return server.on('error', () => {})
