@@ -426,6 +426,29 @@ test('a bad record is refused as the producer refuses it, and leaves no trace', 
     assert.equal([spool.stats().bytes, spool.stats().topics], [0, {}])
   }))
 
+test('bytes that were transferred away are refused, and bytes that misstate their length are stored whole', () =>
+  withRig(ONE_TOPIC, async (rig) => {
+    const spool = await rig.open()
+    const gone = new Uint8Array(4)
+    structuredClone(gone, { transfer: [gone.buffer] })
+    const odd = new (class extends Uint8Array {
+      override get length(): number {
+        return 1
+      }
+    })(Buffer.from('whole'))
+    for (const fields of [{ value: gone }, { key: gone, value: 'v' }, { value: 'v', headers: { name: gone } }]) {
+      await refusal(spool.append({ topic: 'events', ...fields }), 'INVALID_RECORD', /transferred/)
+    }
+    assert.is(spool.stats().bytes, 0)
+    await appendAll(spool, [
+      { topic: 'events', value: odd },
+      { topic: 'events', value: 'next' },
+    ])
+    await spool.flush()
+
+    assert.equal(rig.cluster.values('events'), ['whole', 'next'])
+  }))
+
 test('a bad option is refused by name before anything is made', () =>
   withRig({}, async (rig) => {
     await refusal(rig.open({ maxByte: 1 } as never), 'INVALID_CONFIG', /Did you mean maxBytes/)

@@ -60,7 +60,8 @@ export class Appender {
     const isFull = this.#plannedBytes >= this.#context.settings.segmentBytes
     const bytesBefore = this.#open === null || isFull ? 0 : this.#open.bytes
     const group = this.#open === null || isFull ? this.#openGroup(isFull) : this.#open
-    group.add(this.nextSequence++ - group.segment.number, fields, maxBytes)
+    group.add(this.nextSequence - group.segment.number, fields, maxBytes)
+    this.nextSequence++
     this.#plannedBytes += group.bytes - bytesBefore
     this.#context.usage.queued(group.bytes - bytesBefore)
     return group

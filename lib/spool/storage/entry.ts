@@ -63,7 +63,14 @@ export function toFields(
 
 function toField(what: 'key' | 'value', field: unknown): Bytes {
   if (field === undefined && what === 'key') return null
-  return typeof field === 'string' || field instanceof Uint8Array ? field : toBuffer(what, field)
+  return toPlain(typeof field === 'string' || field instanceof Uint8Array ? field : toBuffer(what, field))
+}
+
+/** A subclass or a proxy could run code, or change its length, while the entry is written. So its bytes are copied. */
+function toPlain(field: Bytes): Bytes {
+  if (typeof field === 'string' || field === null) return field
+  const isPlain = ArrayBuffer.isView(field) && (field.constructor === Buffer || field.constructor === Uint8Array)
+  return isPlain ? field : new Uint8Array(field)
 }
 
 function toHeaders(headers: unknown): Fields['headers'] {
@@ -71,7 +78,7 @@ function toHeaders(headers: unknown): Fields['headers'] {
   for (const [name, values] of headerEntries(headers)) {
     if (typeof name !== 'string') throw invalidRecord(`A header's name must be a string, not ${kindOf(name)}.`)
     for (const value of Array.isArray(values) ? values : [values]) {
-      if (typeof value === 'string' || value === null || types.isUint8Array(value)) pairs.push([name, value])
+      if (typeof value === 'string' || value === null || types.isUint8Array(value)) pairs.push([name, toPlain(value)])
       else if (value !== undefined) {
         const header = JSON.stringify(name.slice(0, 100))
         throw invalidRecord(
@@ -91,8 +98,19 @@ export function entryBytes({ key, value, headers }: Fields, exact: boolean): num
 }
 
 function fieldBytes(field: Bytes, exact: boolean): number {
-  if (typeof field !== 'string') return field === null ? 0 : field.length
+  if (field === null) return 0
+  if (typeof field !== 'string') return field.length || checkAttached(field)
   return exact || field.length > UNMEASURED_CHARS ? Buffer.byteLength(field) : 3 * field.length
+}
+
+/** A view whose buffer was transferred looks empty, and would throw in the middle of the entry's write. */
+function checkAttached(empty: Uint8Array): 0 {
+  try {
+    empty.at(0)
+    return 0
+  } catch (cause) {
+    throw invalidRecord('The record has lost bytes: an ArrayBuffer was transferred or shrunk. Append it first.', cause)
+  }
 }
 
 /** Writes entries into one buffer, one after another. What depends on the buffer alone is looked up once. */
