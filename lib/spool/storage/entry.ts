@@ -1,4 +1,5 @@
 // One record as it lies in a file. docs/spool-format.md describes the format.
+import { Buffer } from 'node:buffer'
 import { types } from 'node:util'
 import type { Bytes, ProducerRecord, Serializers } from '../../index.ts'
 import {
@@ -63,14 +64,13 @@ export function toFields(
 
 function toField(what: 'key' | 'value', field: unknown): Bytes {
   if (field === undefined && what === 'key') return null
-  return toPlain(typeof field === 'string' || field instanceof Uint8Array ? field : toBuffer(what, field))
+  if (typeof field === 'string' || isPlainBytes(field)) return field
+  // A subclass or a proxy could run code, or change its length, while the entry is written. So its bytes are copied.
+  return field instanceof Uint8Array || types.isUint8Array(field) ? new Uint8Array(field) : toBuffer(what, field)
 }
 
-/** A subclass or a proxy could run code, or change its length, while the entry is written. So its bytes are copied. */
-function toPlain(field: Bytes): Bytes {
-  if (typeof field === 'string' || field === null) return field
-  const isPlain = ArrayBuffer.isView(field) && (field.constructor === Buffer || field.constructor === Uint8Array)
-  return isPlain ? field : new Uint8Array(field)
+function isPlainBytes(field: unknown): field is Uint8Array {
+  return ArrayBuffer.isView(field) && (field.constructor === Buffer || field.constructor === Uint8Array)
 }
 
 function toHeaders(headers: unknown): Fields['headers'] {
@@ -78,7 +78,8 @@ function toHeaders(headers: unknown): Fields['headers'] {
   for (const [name, values] of headerEntries(headers)) {
     if (typeof name !== 'string') throw invalidRecord(`A header's name must be a string, not ${kindOf(name)}.`)
     for (const value of Array.isArray(values) ? values : [values]) {
-      if (typeof value === 'string' || value === null || types.isUint8Array(value)) pairs.push([name, toPlain(value)])
+      if (typeof value === 'string' || value === null || types.isUint8Array(value))
+        pairs.push([name, toField('value', value)])
       else if (value !== undefined) {
         const header = JSON.stringify(name.slice(0, 100))
         throw invalidRecord(
