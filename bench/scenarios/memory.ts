@@ -61,12 +61,17 @@ const ROUTES: Record<string, Route> = {
   'scope with write': route((producer) => producer.scope().write(record)),
   'scope with send': route((producer) => producer.scope().send(record)),
   'scope with flush': route((producer) => writeAndFlush(producer.scope())),
+  'scope with drained': route((producer) => {
+    const scope = producer.scope()
+    return scope.write(record) || scope.drained(topic)
+  }),
   'scope with onBatches': route((producer) => producer.scope({ onBatches() {} }).write(record)),
   'scope with its own deadline': route((producer, index) =>
     producer.scope({ deliveryTimeoutMs: LIMITS.deliveryTimeoutMs + index }).write(record),
   ),
   'scope with its own signal': route((producer) => producer.scope({ signal: newSignal() }).write(record)),
   'sendAll of one record': route((producer, context) => producer.sendAll([{ ...record, context }])),
+  'sendAll with a signal': route((producer) => producer.sendAll([record], { signal: newSignal() })),
   'sendAll of many records': route((producer, context) => producer.sendAll(Array(100).fill({ ...record, context }))),
   'stream of one record': route(
     (producer) => new Promise((_, reject) => producer.stream().on('error', reject).end(record)),

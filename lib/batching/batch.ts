@@ -10,7 +10,7 @@ import {
 } from '../../protocol/record.ts'
 import { BATCH_HEADER_BYTES } from '../../protocol/record-batch.ts'
 import type { ProducerError } from '../errors.ts'
-import type { PartitionQueue } from './topic.ts'
+import type { PartitionQueue, Topic } from './topic.ts'
 
 /** How patient a scope is. Only records on equal terms share a batch. */
 export interface Terms {
@@ -26,7 +26,7 @@ export const USUAL_TERMS: Terms = { deliveryTimeoutMs: null, retriesRefusals: fa
 /** Whose records a run of a batch holds. Every `retain` is followed by one `release`. */
 export interface Owner {
   readonly terms: Terms
-  retain(): void
+  retain(topic: Topic): void
   release(): void
   /** Tells the fate of the records from `start` up to `end`, just before their `release`. Runs no user code. */
   settled(batch: Batch, start: number, end: number, fate: Fate): void
@@ -134,7 +134,7 @@ export class Batch {
     this.bytes = bytes
     this.runOwners = [owner]
     this.lastOwner = owner
-    owner.retain()
+    owner.retain(queue.topic)
   }
 
   /** The exact size that the batch would have with this record. */
@@ -161,7 +161,7 @@ export class Batch {
       this.lastOwner = owner
       this.runOwners.push(owner)
       this.runStarts.push(index)
-      owner.retain()
+      owner.retain(this.queue.topic)
     }
     if (context !== undefined) {
       this.contexts ??= []

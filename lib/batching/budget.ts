@@ -3,10 +3,20 @@ import type { PartitionQueue, Topic } from './topic.ts'
 
 /** What the heap holds beside the encoded bytes, measured on V8 and rounded up. */
 export const BATCH_OVERHEAD_BYTES = 640
-export const WAITER_BYTES = 320
+export const WAITER_BYTES = 384
 export const RUN_BYTES = 16
 export const CONTEXT_BYTES = 8
 export const REPORT_BYTES = 256
+export const HOOK_BYTES = 192
+export const FLUSH_BYTES = 512
+/** For each scope's records between two flushes. */
+export const COHORT_BYTES = 192
+/** A scope is charged these, as far as it has them, while it has records pending. */
+export const SCOPE_BYTES = 512
+export const HANDLER_BYTES = 384
+export const DRAIN_BYTES = 1024
+export const SEND_ALL_BYTES = 2048
+export const STREAM_BYTES = 1024
 
 /**
  * The hard limit on memory held for records. Its last eighth is a reserve for high-priority topics and for partitions
@@ -53,17 +63,27 @@ export class Budget {
   }
 
   charge(queue: PartitionQueue, bytes: number): void {
-    this.heldBytes += bytes
     queue.heldBytes += bytes
-    queue.topic.heldBytes += bytes
-    if (this.heldBytes > this.commonBytes)
-      queue.topic.reservedBytes += Math.min(bytes, this.heldBytes - this.commonBytes)
+    this.chargeTopic(queue.topic, bytes)
   }
 
   refund(queue: PartitionQueue, bytes: number): void {
-    const { topic } = queue
-    this.heldBytes -= bytes
     queue.heldBytes -= bytes
+    this.refundTopic(queue.topic, bytes)
+  }
+
+  /**
+   * For what a scope or a call holds beside any one partition's batches. The refund must wait for records alone, never
+   * for room: the charge may be what takes the room.
+   */
+  chargeTopic(topic: Topic, bytes: number): void {
+    this.heldBytes += bytes
+    topic.heldBytes += bytes
+    if (this.heldBytes > this.commonBytes) topic.reservedBytes += Math.min(bytes, this.heldBytes - this.commonBytes)
+  }
+
+  refundTopic(topic: Topic, bytes: number): void {
+    this.heldBytes -= bytes
     topic.heldBytes -= bytes
     topic.reservedBytes = Math.max(0, topic.reservedBytes - bytes)
   }

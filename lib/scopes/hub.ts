@@ -1,13 +1,15 @@
+import type { Budget } from '../batching/budget.ts'
 import type { Engine } from '../engine.ts'
 import { ProducerError } from '../errors.ts'
+import { Untold } from './failures.ts'
 import { HandlerCalls } from './handler-calls.ts'
 import type { Interceptor } from './intercept.ts'
-import { Untold } from './ledger.ts'
 import { RefusalPacer } from './refusal-pacer.ts'
 
 /** What the scopes of one producer share. */
 export class Hub {
   readonly engine: Engine
+  readonly budget: Budget
   readonly untold: Untold
   readonly refusals: RefusalPacer
   readonly handlers = new HandlerCalls()
@@ -26,9 +28,12 @@ export class Hub {
   readonly onClosed = new Set<() => void>()
   /** Those who wait for room, by topic; `null` stands for every topic. */
   readonly #drains = new Map<string | null, Set<() => void>>()
+  #waitingFlushes = 0
+  #releaseProcess: (() => void) | null = null
 
   constructor(engine: Engine) {
     this.engine = engine
+    this.budget = engine.accumulator.store.budget
     this.untold = new Untold(engine.host)
     this.refusals = new RefusalPacer(engine.host)
     this.reviewWariness()
@@ -38,6 +43,16 @@ export class Hub {
     const { failWhenOffline, transactionalId } = this.engine.settings
     const isRunning = this.phase === 'open' && this.stoppedBy === null
     this.isWary = !isRunning || failWhenOffline || transactionalId !== null || this.interceptors.length > 0
+  }
+
+  /** One hold on the process serves every flush that waits. */
+  countFlushes(change: 1 | -1): void {
+    this.#waitingFlushes += change
+    if (this.#waitingFlushes > 0) this.#releaseProcess ??= this.engine.holdProcess()
+    else {
+      this.#releaseProcess?.()
+      this.#releaseProcess = null
+    }
   }
 
   /** Why the producer takes no record just now, or `null`. */

@@ -1,6 +1,6 @@
 import type { Accumulator, RecordSource } from '../batching/accumulator.ts'
 import type { Batch, Fate, Owner, Terms } from '../batching/batch.ts'
-import type { Budget } from '../batching/budget.ts'
+import { type Budget, COHORT_BYTES, DRAIN_BYTES, HANDLER_BYTES, HOOK_BYTES, SCOPE_BYTES } from '../batching/budget.ts'
 import { invalidRecord } from '../batching/record-stager.ts'
 import type { Topic } from '../batching/topic.ts'
 import { kindOf } from '../config/check.ts'
@@ -8,13 +8,14 @@ import { messageOf, ProducerError, withDetails } from '../errors.ts'
 import type { BatchHandler, FailureMode, Serializers } from '../options.ts'
 import type { Delivery, ProducerRecord } from '../records.ts'
 import { serialize } from '../serializers.ts'
+import { flush } from './flush-call.ts'
 import { closedError, type Hub, stoppedError } from './hub.ts'
 import { intercept } from './intercept.ts'
 import { Ledger, type Span } from './ledger.ts'
 import { RecordWaiter } from './record-waiter.ts'
 import type { ReportSink } from './report.ts'
 import { Reporter } from './reporter.ts'
-import { abortedError, checkSignal, onAbort } from './signals.ts'
+import { abortedError, checkSignal, listeningBytes, onAbort } from './signals.ts'
 
 export type AnyRecord = ProducerRecord<unknown, unknown>
 
@@ -53,16 +54,16 @@ class Cohort implements Owner {
     this.#hearsOfStored = intake.hearsOfStored
   }
 
-  retain(): void {
+  retain(topic: Topic): void {
     if (this.#pendingRuns++ > 0) return
-    for (const span of this.spans) span.pendingCohorts++
-    this.#intake.countCohorts(1)
+    for (const span of this.spans) span.retain(topic)
+    this.#intake.cohortBegan(topic)
   }
 
   release(): void {
     if (--this.#pendingRuns > 0) return
     for (const span of this.spans) span.release()
-    this.#intake.countCohorts(-1)
+    this.#intake.cohortEnded()
   }
 
   settled(batch: Batch, start: number, end: number, fate: Fate): void {
@@ -99,6 +100,10 @@ export class Intake implements RecordSource {
   #endedBy: ProducerError | null = null
   #isWary: boolean
   #pendingCohorts = 0
+  /** The memory that its pending records keep alive: itself, its parent, and the call that it serves. */
+  #heldBytes: number
+  /** While it has records pending: the topic of the first, which is charged for the scope and its cohorts. */
+  #chargedTopic: Topic | null = null
   #stopListening: (() => void) | null = null
 
   /** With an `observer` the scope is private: it has its parent's handler, and its failures are the observer's to tell. */
@@ -109,7 +114,7 @@ export class Intake implements RecordSource {
     this.#accumulator = hub.engine.accumulator
     this.#budget = this.#accumulator.store.budget
     this.#ledger = new Ledger(settings.failureMode, hub.untold)
-    this.#ledgers = parent === null ? [this.#ledger] : [this.#ledger, ...parent.#ledgers]
+    this.#ledgers = parent === null ? [this.#ledger] : [this.#ledger].concat(parent.#ledgers)
     this.#observer = observer
     this.#parent = parent
     this.#isOutsider = observer !== null && !hub.handlers.mayBeCaller()
@@ -119,6 +124,9 @@ export class Intake implements RecordSource {
       settings.serializers !== null ||
       settings.signal !== null ||
       (observer !== null && parent !== null && parent.#parent !== null)
+    this.#heldBytes = parent === null ? 0 : SCOPE_BYTES + parent.#heldBytes
+    if (parent !== null && this.reporter !== null) this.#heldBytes += HANDLER_BYTES
+    if (settings.signal !== null) this.#heldBytes += listeningBytes(settings.signal)
     this.#seenFlushCount = hub.flushCount
     this.#cohort = new Cohort(
       this,
@@ -155,9 +163,9 @@ export class Intake implements RecordSource {
         if (signal !== undefined && checkSignal(signal).aborted) {
           throw abortedError(signal, 'The record was not sent.', { outcome: 'not-written' })
         }
-        this.#accept(record, record?.context, waiter)
+        const topic = this.#accept(record, record?.context, waiter)
         waiter.span = this.#cohort.spans[0]
-        if (signal !== undefined) waiter.abortOn(signal)
+        if (signal !== undefined) waiter.abortOn(signal, topic)
       } catch (thrown) {
         this.hub.refusals.reject(reject, this.#refuse(thrown, record))
       }
@@ -165,27 +173,7 @@ export class Intake implements RecordSource {
   }
 
   flush(signal: AbortSignal | undefined): Promise<void> {
-    return new Promise((resolve, reject) => {
-      const { engine } = this.hub
-      const aborted = (): ProducerError => abortedError(signal as AbortSignal, 'The records are still being sent.')
-      if (signal !== undefined && checkSignal(signal).aborted) throw aborted()
-      const release = engine.holdProcess()
-      const settle = (error: ProducerError | null): void => {
-        release()
-        stopListening?.()
-        if (error === null) resolve()
-        else reject(error)
-      }
-      const stopListening =
-        signal &&
-        onAbort(signal, () => {
-          span.settleFlush = null
-          settle(aborted())
-        })
-      this.hub.flushCount++
-      engine.dispatcher.hurry()
-      const span = this.#ledger.flush(settle)
-    })
+    return flush(this.hub, this.#ledger, signal)
   }
 
   drained(topic: string | null): Promise<void> {
@@ -194,7 +182,10 @@ export class Intake implements RecordSource {
     if (hub.phase !== 'open' || hub.stoppedBy !== null || this.stoppedBy !== null || signal?.aborted)
       return this.nextTurn()
     hub.handlers.caller()?.waitsForRoom()
-    this.#drains ??= new Map()
+    if (this.#drains === null) {
+      this.#drains = new Map()
+      if (this.#parent !== null) this.hold(DRAIN_BYTES)
+    }
     const drains = this.#drains
     let drain = drains.get(topic)
     if (drain === undefined) {
@@ -228,18 +219,38 @@ export class Intake implements RecordSource {
     this.#wakeDrains()
   }
 
-  /** The scope listens to its signal only while it has records pending, so that it needs no closing. */
-  countCohorts(change: 1 | -1): void {
-    const { signal, terms } = this.settings
-    if (signal === null) return
-    this.#pendingCohorts += change
-    if (this.#pendingCohorts === 0) {
-      this.#stopListening?.()
-      this.#stopListening = null
+  /** Notes a change in the memory that the scope keeps alive. It counts against the buffer while records are pending. */
+  hold(changeBytes: number): void {
+    this.#heldBytes += changeBytes
+    if (this.#chargedTopic === null) return
+    if (changeBytes > 0) this.#budget.chargeTopic(this.#chargedTopic, changeBytes)
+    else this.#budget.refundTopic(this.#chargedTopic, -changeBytes)
+  }
+
+  /** The scope is charged, and listens to its signal, only while it has records pending. So it needs no closing. */
+  cohortBegan(topic: Topic): void {
+    this.#pendingCohorts++
+    if (this.#chargedTopic !== null) {
+      this.#budget.chargeTopic(this.#chargedTopic, COHORT_BYTES)
       return
     }
-    this.#stopListening ??= onAbort(signal, () =>
-      this.hub.engine.dispatcher.cancel(terms, abortedError(signal, 'Its scope gave up on the record.')),
+    this.#chargedTopic = topic
+    this.#budget.chargeTopic(topic, this.#heldBytes + COHORT_BYTES)
+    if (this.settings.signal !== null) this.#listenTo(this.settings.signal)
+  }
+
+  cohortEnded(): void {
+    const isLast = --this.#pendingCohorts === 0
+    this.#budget.refundTopic(this.#chargedTopic as Topic, COHORT_BYTES + (isLast ? this.#heldBytes : 0))
+    if (!isLast) return
+    this.#chargedTopic = null
+    this.#stopListening?.()
+    this.#stopListening = null
+  }
+
+  #listenTo(signal: AbortSignal): void {
+    this.#stopListening = onAbort(signal, () =>
+      this.hub.engine.dispatcher.cancel(this.settings.terms, abortedError(signal, 'Its scope gave up on the record.')),
     )
   }
 
@@ -283,7 +294,9 @@ export class Intake implements RecordSource {
       }
       // `admit` asks again. Asking now too spares a refused record its partitioner and a new topic.
       this.#throwIfRefusing()
-      return this.#accumulator.append(record, key, value, headers, context, this, waiter)
+      const topic = this.#accumulator.append(record, key, value, headers, context, this, waiter)
+      if (waiter?.hooks) waiter.charge(topic, HOOK_BYTES * (waiter.hooks.length + 1))
+      return topic
     } catch (thrown) {
       const error = toRefusal(thrown, record)
       waiter?.runHooks(error, undefined)

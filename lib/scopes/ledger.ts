@@ -1,109 +1,61 @@
-import { ProducerError } from '../errors.ts'
-import type { Host } from '../host.ts'
+import type { Topic } from '../batching/topic.ts'
+import type { ProducerError } from '../errors.ts'
 import type { FailureMode } from '../options.ts'
+import { CarriedFailures, Failures, type Untold } from './failures.ts'
 
-/** A `FLUSH_FAILED` lists this many errors. */
-const MAX_LISTED_ERRORS = 100
-
-/** Some failed records. */
-export class Failures {
-  count = 0
-  /** How many of them nobody has heard of, by a rejection or a report. */
-  untold = 0
-  readonly errors: ProducerError[] = []
-  mayBeWritten = false
-  retriable = true
-
-  add(error: ProducerError, count: number): void {
-    this.count += count
-    this.mayBeWritten ||= error.outcome === 'unknown'
-    this.retriable &&= error.retriable
-    if (this.errors.length < MAX_LISTED_ERRORS && this.errors.at(-1) !== error) this.errors.push(error)
-  }
-}
-
-export function flushFailed(all: readonly Failures[], failedCount: number, preface = ''): ProducerError {
-  const errors: ProducerError[] = []
-  for (const failures of all) errors.push(...failures.errors.slice(0, MAX_LISTED_ERRORS - errors.length))
-  const [first] = errors
-  const summary = failedCount === 1 ? 'A record failed' : `${failedCount} records failed`
-  return new ProducerError('FLUSH_FAILED', `${summary}${preface}. ${first?.message ?? ''}`.trimEnd(), {
-    failedCount,
-    errors,
-    cause: first,
-    retriable: all.every(({ retriable }) => retriable),
-    outcome: all.some(({ mayBeWritten }) => mayBeWritten) ? 'unknown' : 'not-written',
-  })
-}
-
-/** The failures that nobody has heard of, across all scopes. `close` rejects with them. */
-export class Untold {
-  count = 0
-  readonly #samples = new Set<Failures>()
-  readonly handlerErrors = new Set<ProducerError>()
-  readonly #host: Host
-
-  constructor(host: Host) {
-    this.#host = host
-  }
-
-  add(failures: Failures, count: number): void {
-    // A program that neither flushes nor closes has no other way to hear.
-    if (this.count === 0) this.#host.warnAtExit?.(() => (this.toError() as ProducerError).message)
-    failures.untold += count
-    this.count += count
-    if (this.#samples.size < MAX_LISTED_ERRORS) this.#samples.add(failures)
-  }
-
-  told(failures: Failures, count: number): void {
-    const told = Math.min(count, failures.untold)
-    failures.untold -= told
-    this.count -= told
-    if (this.count === 0) this.#host.warnAtExit?.(null)
-    if (failures.untold === 0) this.#samples.delete(failures)
-  }
-
-  addHandlerError(error: ProducerError): void {
-    if (this.handlerErrors.size < MAX_LISTED_ERRORS) this.handlerErrors.add(error)
-  }
-
-  toError(): ProducerError | null {
-    if (this.count > 0)
-      return flushFailed([...this.#samples], this.count, ', and no send, flush or onBatches handler was told')
-    return [...this.handlerErrors][0] ?? null
-  }
+/** A call of `flush` that waits. */
+export interface PendingFlush {
+  /** Its promise, if another call may be given the same. */
+  readonly shared: Promise<void> | null
+  settle(error: ProducerError | null): void
 }
 
 /** The records that a scope accepted between two flushes. */
 export class Span {
   readonly ledger: Ledger
+  /** Of the flush that closes it, from 1. */
+  readonly number: number
   /** Groups of its records, one for each scope and flush, that have not settled. */
   pendingCohorts = 0
   failures: Failures | null = null
   /** The flush that closed the span. `null` while it is open, or once that flush is aborted. */
-  settleFlush: ((error: ProducerError | null) => void) | null = null
+  flush: PendingFlush | null = null
+  previous: Span | null
   next: Span | null = null
 
-  constructor(ledger: Ledger) {
+  constructor(ledger: Ledger, previous: Span | null) {
     this.ledger = ledger
+    this.number = (previous?.number ?? 0) + 1
+    this.previous = previous
+  }
+
+  /** It gives a flush nothing to wait for, and nothing to reject with. */
+  get isEmpty(): boolean {
+    return this.pendingCohorts === 0 && this.failures === null
+  }
+
+  retain(topic: Topic): void {
+    this.pendingCohorts++
+    this.ledger.lastTopic = topic
   }
 
   release(): void {
-    if (--this.pendingCohorts === 0 && this.next !== null) this.ledger.advance()
+    if (--this.pendingCohorts === 0 && this.next !== null) this.ledger.review(this)
   }
 }
 
 /** One scope's flushes: which records each waits for, and which failures each must hear of. */
 export class Ledger {
   /** Where new records are counted. */
-  open = new Span(this)
+  open = new Span(this, null)
+  /** A topic that the scope wrote to lately. A flush that waits is charged to it. */
+  lastTopic: Topic | null = null
   readonly #mode: FailureMode
   readonly #untold: Untold
   #oldest = this.open
-  #called = 0
-  #passed = 0
-  /** Failures in the spans passed. Each rejects the flushes called before one first rejected with it. */
-  #carried: { failures: Failures; lastFlush: number }[] = []
+  #carried: CarriedFailures | null = null
+  /** The newest flush that had been called when one last rejected. */
+  #lastDoomedFlush = 0
   #handlerError: ProducerError | null = null
 
   constructor(mode: FailureMode, untold: Untold) {
@@ -125,46 +77,67 @@ export class Ledger {
     this.#untold.addHandlerError(error)
   }
 
-  /** Closes the open span and returns it. `settleFlush` is called when it and all before it have settled. */
-  flush(settleFlush: (error: ProducerError | null) => void): Span {
-    const span = this.open
-    span.settleFlush = settleFlush
-    span.next = new Span(this)
-    this.open = span.next
-    this.#called++
-    this.advance()
-    return span
+  /** The promise of a waiting flush that must end as a new one would. Flushes with no record between them cost nothing. */
+  sharedFlush(): Promise<void> | null {
+    const { previous, isEmpty } = this.open
+    return isEmpty && previous !== null && previous.number > this.#lastDoomedFlush
+      ? (previous.flush?.shared ?? null)
+      : null
   }
 
-  advance(): void {
+  /** Closes the open span. `flush` is settled when that and all before it have. */
+  close(flush: PendingFlush): void {
+    const span = this.open
+    span.flush = flush
+    span.next = new Span(this, span)
+    this.open = span.next
+    this.review(span)
+  }
+
+  /** The span's flush waits no more. */
+  abort(span: Span): void {
+    span.flush = null
+    this.review(span)
+  }
+
+  /** A closed span has changed. */
+  review(span: Span): void {
+    const { previous, next } = span
+    if (previous === null) this.#advance()
+    else if (next !== null && span.flush === null && span.isEmpty) {
+      // Flushes that time out behind one stuck record must not pile up.
+      previous.next = next
+      next.previous = previous
+      span.previous = null
+      span.next = null
+    }
+  }
+
+  #advance(): void {
     for (let span = this.#oldest; span.next !== null && span.pendingCohorts === 0; span = this.#oldest) {
       this.#oldest = span.next
-      // A delivery that someone keeps must not keep every later span alive.
+      this.#oldest.previous = null
+      // A scope that someone keeps must not keep every later span alive.
       span.next = null
-      this.#passed++
-      if (span.failures !== null) this.#carried.push({ failures: span.failures, lastFlush: Number.POSITIVE_INFINITY })
-      span.settleFlush?.(this.#verdict())
-      span.settleFlush = null
+      if (span.failures !== null) {
+        this.#carried ??= new CarriedFailures(this.#untold)
+        this.#carried.add(span.failures)
+      }
+      span.flush?.settle(this.#errorFor(span))
+      span.flush = null
     }
   }
 
-  #verdict(): ProducerError | null {
-    if (this.#carried.length > 0) this.#carried = this.#carried.filter(({ lastFlush }) => lastFlush >= this.#passed)
-    if (this.#carried.length === 0) {
-      const error = this.#handlerError
-      this.#handlerError = null
-      if (error !== null) this.#untold.handlerErrors.delete(error)
-      return error
+  #errorFor({ number }: Span): ProducerError | null {
+    const newestFlush = this.open.number - 1
+    const failed = this.#carried?.errorFor(number, this.#mode === 'stop' ? Number.POSITIVE_INFINITY : newestFlush)
+    if (failed) {
+      this.#lastDoomedFlush = newestFlush
+      return failed
     }
-    let failedCount = 0
-    for (const entry of this.#carried) {
-      failedCount += entry.failures.count
-      this.#untold.told(entry.failures, entry.failures.count)
-      if (this.#mode !== 'stop') entry.lastFlush = Math.min(entry.lastFlush, this.#called)
-    }
-    return flushFailed(
-      this.#carried.map(({ failures }) => failures),
-      failedCount,
-    )
+    const error = this.#handlerError
+    this.#handlerError = null
+    if (error !== null) this.#untold.handlerErrors.delete(error)
+    return error
   }
 }

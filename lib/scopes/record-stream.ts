@@ -1,4 +1,5 @@
 import { Writable } from 'node:stream'
+import { STREAM_BYTES } from '../batching/budget.ts'
 import { ProducerError } from '../errors.ts'
 import type { AnyRecord, Intake } from './intake.ts'
 
@@ -43,6 +44,7 @@ export class RecordStream extends Writable {
     this.#intake = parent.makePrivate({
       stopped: (error) => parent.hub.engine.host.defer(() => this.destroy(error)),
     })
+    this.#intake.hold(STREAM_BYTES)
   }
 
   override write(record: unknown, encoding?: BufferEncoding | Callback, callback?: Callback): boolean {

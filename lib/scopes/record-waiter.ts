@@ -1,11 +1,11 @@
 import type { Batch, Fate, Waiter } from '../batching/batch.ts'
-import { NO_PARTITION } from '../batching/topic.ts'
+import { NO_PARTITION, type Topic } from '../batching/topic.ts'
 import type { ProducerError } from '../errors.ts'
 import { Delivery } from '../records.ts'
 import type { Hub } from './hub.ts'
 import type { OnSettled } from './intercept.ts'
 import type { Span } from './ledger.ts'
-import { abortedError, onAbort } from './signals.ts'
+import { abortedError, listeningBytes, onAbort } from './signals.ts'
 
 /** The promise of a `send`, and the hooks of interceptors, for one record. */
 export class RecordWaiter implements Waiter {
@@ -19,6 +19,8 @@ export class RecordWaiter implements Waiter {
   readonly #resolve: ((delivery: Delivery) => void) | null
   #reject: ((error: ProducerError) => void) | null
   #stopListening: (() => void) | null = null
+  /** For its hooks and its signal. The batch is charged for the waiter itself. */
+  #chargedBytes = 0
 
   constructor(
     hub: Hub,
@@ -33,6 +35,7 @@ export class RecordWaiter implements Waiter {
   settled(batch: Batch, fate: Fate): void {
     this.batch = null
     this.#stopListening?.()
+    if (this.#chargedBytes > 0) this.#hub.budget.refundTopic(batch.queue.topic, this.#chargedBytes)
     if (fate.kind === 'failed') {
       if (this.#reject !== null && this.span?.failures) this.#hub.untold.told(this.span.failures, 1)
       this.#reject?.(fate.error)
@@ -54,6 +57,11 @@ export class RecordWaiter implements Waiter {
     if (this.hooks !== null) this.runHooks(null, delivery)
   }
 
+  charge(topic: Topic, bytes: number): void {
+    this.#chargedBytes += bytes
+    this.#hub.budget.chargeTopic(topic, bytes)
+  }
+
   runHooks(error: ProducerError | null, delivery: Delivery | undefined): void {
     const { watcher, scheduler } = this.#hub.engine
     for (const hook of this.hooks ?? [])
@@ -61,9 +69,10 @@ export class RecordWaiter implements Waiter {
   }
 
   /** Aborting withdraws a record that was never sent, and otherwise only stops the wait. */
-  abortOn(signal: AbortSignal): void {
+  abortOn(signal: AbortSignal, topic: Topic): void {
+    this.charge(topic, listeningBytes(signal))
     const abort = (): void => {
-      const { topic, partition } = (this.batch as Batch).queue
+      const { partition } = (this.batch as Batch).queue
       if (
         this.#hub.engine.dispatcher.withdraw(this, abortedError(signal, 'The record was withdrawn before it was sent.'))
       )

@@ -77,12 +77,16 @@ export class IntakeScope<Key, Value> implements Scope<Key, Value> {
     return this.#intake.drained(topic ?? null)
   }
 
-  async sendAll(
+  sendAll(
     records: Parameters<Scope<Key, Value>['sendAll']>[0],
     options: SendAllOptions = {},
   ): Promise<{ count: number }> {
-    new OptionReader(options, '', ['signal', 'onProgress']).callback('onProgress')
-    return sendAll(this.#intake, records, options)
+    try {
+      new OptionReader(options, '', ['signal', 'onProgress']).callback('onProgress')
+      return sendAll(this.#intake, records, options)
+    } catch (error) {
+      return Promise.reject(error)
+    }
   }
 
   stream(): Writable {

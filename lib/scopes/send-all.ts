@@ -1,16 +1,16 @@
 import type { Batch, Fate } from '../batching/batch.ts'
+import { SEND_ALL_BYTES } from '../batching/budget.ts'
 import { kindOf } from '../config/check.ts'
 import { messageOf, ProducerError, withDetails } from '../errors.ts'
 import { closedError } from './hub.ts'
 import type { AnyRecord, Intake, IntakeObserver } from './intake.ts'
-import { abortedError, checkSignal, onAbort } from './signals.ts'
+import { ProgressWindow } from './progress-window.ts'
+import { abortedError, checkSignal, listeningBytes, onAbort } from './signals.ts'
 
 /** The source is pulled for about this long before the event loop gets a turn. */
 const SLICE_MS = 2
 /** The clock is read after at most this many records, and sooner if they are slow to come. */
 const MAX_STRIDE = 256
-/** How far the source may run ahead of the oldest record that is not stored yet. */
-const MAX_AHEAD_RECORDS = 2 ** 20
 
 /** How far `sendAll` has got: the unbroken run of stored records from the start, which is a point to resume from. */
 export interface Progress {
@@ -31,66 +31,13 @@ export interface SendAllOptions {
   onProgress?: ((progress: Progress) => unknown) | undefined
 }
 
-/** The records between the last of the unbroken run and the newest, in a ring. A record's slot is its number, masked. */
-class Window {
-  pulled = 0
-  /** The unbroken run. */
-  count = 0
-  context: unknown
-  #stored = new Uint8Array(1024)
-  #contexts: unknown[] | null = null
-
-  /** Returns the record's tag: a small integer that finds its slot whatever size the ring grows to. */
-  add(context: unknown): number {
-    if (this.pulled - this.count === this.#stored.length) this.#grow()
-    const tag = this.pulled++ % MAX_AHEAD_RECORDS
-    if (context !== undefined) {
-      this.#contexts ??= new Array(this.#stored.length).fill(undefined)
-      this.#contexts[tag & (this.#stored.length - 1)] = context
-    }
-    return tag
-  }
-
-  contextOf(tag: number): unknown {
-    return this.#contexts?.[tag & (this.#stored.length - 1)]
-  }
-
-  /** How many records lie between the run's end and this one. */
-  distanceTo(tag: number): number {
-    return (tag - (this.count % MAX_AHEAD_RECORDS)) & (MAX_AHEAD_RECORDS - 1)
-  }
-
-  markStored(tags: readonly number[], start: number, end: number): void {
-    const stored = this.#stored
-    const mask = stored.length - 1
-    for (let index = start; index < end; index++) stored[tags[index] & mask] = 1
-    for (let slot = this.count % stored.length; stored[slot] === 1; slot = (slot + 1) & mask) {
-      stored[slot] = 0
-      this.count++
-      if (this.#contexts === null) continue
-      this.context = this.#contexts[slot]
-      this.#contexts[slot] = undefined
-    }
-  }
-
-  #grow(): void {
-    const size = this.#stored.length
-    const stored = new Uint8Array(size * 2)
-    const contexts = this.#contexts && new Array(size * 2).fill(undefined)
-    for (let number = this.count; number < this.pulled; number++) {
-      stored[number % (size * 2)] = this.#stored[number % size]
-      if (contexts !== null) contexts[number % (size * 2)] = this.#contexts?.[number % size]
-    }
-    this.#stored = stored
-    this.#contexts = contexts
-  }
-}
-
 /** One call of `sendAll`. It settles by itself, so that a source which never yields again cannot hide a failure. */
 class Transfer implements IntakeObserver {
   readonly result: Promise<{ count: number }>
   readonly #intake: Intake
-  readonly #window = new Window()
+  readonly #window: ProgressWindow
+  /** How much of the window's memory the scope has been told of. */
+  #windowBytes = 0
   readonly #onProgress: SendAllOptions['onProgress']
   #settle: (error: unknown, failed: boolean) => void = () => {}
   #ending = false
@@ -111,6 +58,8 @@ class Transfer implements IntakeObserver {
     { signal, onProgress }: SendAllOptions,
   ) {
     this.#intake = parent.makePrivate(this)
+    this.#intake.hold(SEND_ALL_BYTES + (signal === undefined ? 0 : listeningBytes(signal)))
+    this.#window = new ProgressWindow(parent.hub.engine.settings.maxBufferBytes)
     this.#onProgress = onProgress
     this.result = new Promise((resolve, reject) => {
       const stopListening = signal && onAbort(signal, () => this.#abort(signal))
@@ -145,6 +94,7 @@ class Transfer implements IntakeObserver {
       return
     }
     window.markStored(tags, start, end)
+    this.#weighWindow()
     this.#onAdvance?.()
     if (this.#onProgress === undefined || this.#progressDue) return
     this.#progressDue = true
@@ -177,7 +127,15 @@ class Transfer implements IntakeObserver {
 
   #write(record: AnyRecord): boolean {
     const window = this.#window
-    return this.#intake.write(record, window.add(record?.context)) && window.pulled - window.count < MAX_AHEAD_RECORDS
+    const tag = window.add(record?.context)
+    if (window.bytes !== this.#windowBytes) this.#weighWindow()
+    return this.#intake.write(record, tag) && !window.isFull
+  }
+
+  #weighWindow(): void {
+    const { bytes } = this.#window
+    this.#intake.hold(bytes - this.#windowBytes)
+    this.#windowBytes = bytes
   }
 
   #isTimeToYield(): boolean {
@@ -192,7 +150,7 @@ class Transfer implements IntakeObserver {
     const window = this.#window
     const { host, dispatcher } = this.#intake.hub.engine
     await (congestedTopic === null ? this.#intake.nextTurn() : this.#intake.drained(congestedTopic))
-    while (window.pulled - window.count >= MAX_AHEAD_RECORDS && !this.#ending) {
+    while (window.isFull && !this.#ending) {
       dispatcher.hurry()
       await new Promise<void>((resolve) => {
         this.#onAdvance = resolve
@@ -273,7 +231,7 @@ function withResumePoint(error: unknown, { count, context }: Progress): unknown 
   })
 }
 
-export async function sendAll(parent: Intake, records: unknown, options: SendAllOptions): Promise<{ count: number }> {
+export function sendAll(parent: Intake, records: unknown, options: SendAllOptions): Promise<{ count: number }> {
   if (
     typeof records !== 'object' ||
     records === null ||

@@ -5,12 +5,14 @@ import { Alarm, NEVER } from '../scheduler.ts'
 interface Waiting {
   resolve(): void
   reject(error: ProducerError): void
+  next: Waiting | null
 }
 
 /** Lets transactions go one at a time, in call order. */
 export class Turns {
   readonly #engine: Engine
-  readonly #waiting = new Set<Waiting>()
+  #first: Waiting | null = null
+  #last: Waiting | null = null
   readonly #alarm = new Alarm(() => this.#giveUp())
   #isTaken = false
   #isWithCaller = false
@@ -26,7 +28,10 @@ export class Turns {
       return
     }
     await new Promise<void>((resolve, reject) => {
-      this.#waiting.add({ resolve, reject })
+      const waiting: Waiting = { resolve, reject, next: null }
+      if (this.#last === null) this.#first = waiting
+      else this.#last.next = waiting
+      this.#last = waiting
       this.#watch()
     }).finally(this.#engine.holdProcess())
   }
@@ -38,15 +43,22 @@ export class Turns {
   }
 
   pass(): void {
-    const [next] = this.#waiting
-    this.#isTaken = this.#waiting.delete(next)
+    const next = this.#shift()
+    this.#isTaken = next !== null
     next?.resolve()
+  }
+
+  #shift(): Waiting | null {
+    const first = this.#first
+    this.#first = first?.next ?? null
+    if (this.#first === null) this.#last = null
+    return first
   }
 
   /** A handle that is never ended must not leave every later transaction hanging. */
   #watch(): void {
     const { scheduler, host, settings } = this.#engine
-    if (!this.#isWithCaller || this.#waiting.size === 0) scheduler.set(this.#alarm, NEVER)
+    if (!this.#isWithCaller || this.#first === null) scheduler.set(this.#alarm, NEVER)
     else if (this.#alarm.atMs === NEVER) {
       scheduler.set(this.#alarm, host.nowMs() + settings.transactionTimeoutMs)
       scheduler.requestPump()
@@ -57,7 +69,6 @@ export class Turns {
     const message =
       `This transaction has waited transactionTimeoutMs (${this.#engine.settings.transactionTimeoutMs}) for the open ` +
       'one to end. Commit or abort each transaction that beginTransaction gives.'
-    for (const { reject } of this.#waiting) reject(new ProducerError('INVALID_STATE', message))
-    this.#waiting.clear()
+    while (this.#first !== null) this.#shift()?.reject(new ProducerError('INVALID_STATE', message))
   }
 }
