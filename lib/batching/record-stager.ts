@@ -13,6 +13,8 @@ const MAX_BYTES_PER_CHAR = 3
 const MAX_VARINT_BYTES = 5
 /** The last moment that a `Date` holds. */
 const MAX_TIMESTAMP_MS = 8.64e15
+/** The global is a getter, which would cost each record a call. */
+const NodeBuffer = Buffer
 
 /** The accumulator adds the topic, once it knows that to be sound. */
 export function invalidRecord(message: string, cause?: unknown): ProducerError {
@@ -26,7 +28,7 @@ function isBytes(value: unknown): value is Uint8Array {
 
 /** A subclass or a proxy could run code whenever it is touched, so its bytes are copied. `null` if it is not bytes. */
 function plainBytes(field: unknown): Uint8Array | null {
-  if (ArrayBuffer.isView(field) && (field.constructor === Buffer || field.constructor === Uint8Array)) {
+  if (ArrayBuffer.isView(field) && (field.constructor === NodeBuffer || field.constructor === Uint8Array)) {
     return field as Uint8Array
   }
   return isBytes(field) ? new Uint8Array(field) : null
