@@ -17,6 +17,9 @@ export const HANDLER_BYTES = 384
 export const DRAIN_BYTES = 1024
 export const SEND_ALL_BYTES = 2048
 export const STREAM_BYTES = 1024
+/** A topic's own state and its metadata, while it holds anything. The first few are part of the producer's fixed size. */
+const TOPIC_BYTES = 1792
+const UNCHARGED_TOPICS = 8
 
 /**
  * The hard limit on memory held for records. Its last eighth is a reserve for high-priority topics and for partitions
@@ -27,6 +30,7 @@ export class Budget {
   readonly #maxBytes: number
   /** What anyone may use. */
   readonly commonBytes: number
+  #holdingTopics = 0
 
   constructor(maxBytes: number) {
     this.#maxBytes = maxBytes
@@ -43,9 +47,9 @@ export class Budget {
   }
 
   allows(queue: PartitionQueue, bytes: number): boolean {
-    const total = this.heldBytes + bytes
-    if (total <= this.commonBytes) return true
     const { topic } = queue
+    const total = this.heldBytes + bytes + (topic.heldBytes === 0 ? this.#nextTopicBytes() : 0)
+    if (total <= this.commonBytes) return true
     const entitled = topic.settings.highPriority || queue.heldBytes < topic.batchLimitBytes
     return entitled && total <= this.#maxBytes && topic.reservedBytes + bytes <= this.#maxBytes / 16
   }
@@ -77,6 +81,10 @@ export class Budget {
    * for room: the charge may be what takes the room.
    */
   chargeTopic(topic: Topic, bytes: number): void {
+    if (topic.heldBytes === 0 && bytes > 0) {
+      this.heldBytes += this.#nextTopicBytes()
+      this.#holdingTopics++
+    }
     this.heldBytes += bytes
     topic.heldBytes += bytes
     if (this.heldBytes > this.commonBytes) topic.reservedBytes += Math.min(bytes, this.heldBytes - this.commonBytes)
@@ -86,5 +94,12 @@ export class Budget {
     this.heldBytes -= bytes
     topic.heldBytes -= bytes
     topic.reservedBytes = Math.max(0, topic.reservedBytes - bytes)
+    if (topic.heldBytes > 0 || bytes === 0) return
+    this.#holdingTopics--
+    this.heldBytes -= this.#nextTopicBytes()
+  }
+
+  #nextTopicBytes(): number {
+    return this.#holdingTopics < UNCHARGED_TOPICS ? 0 : TOPIC_BYTES
   }
 }

@@ -51,6 +51,17 @@ for (const [name, [leastBytes, run]] of Object.entries(TASKS)) {
   })
 }
 
+test('each of many topics counts against the buffer while it has records pending', async () => {
+  const { producer, advance } = await setUpWarm({ maxBufferBytes: MIB, failureMode: 'drop', deliveryTimeoutMs: 1000 })
+
+  for (let count = 0; count < 1000; count++) producer.write({ topic: `missing-${count}`, value: '' })
+
+  const { records, bufferedBytes } = producer.stats()
+  assert.ok(records.pending < MIB / 2500 && bufferedBytes <= MIB, `${records.pending} take ${bufferedBytes} bytes`)
+  await advance(2000)
+  assert.is(producer.stats().bufferedBytes, 0)
+})
+
 test('flushes with no record between them cost nothing, nor do those that were aborted', async () => {
   const { producer, network, advance } = await setUpWarm({ deliveryTimeoutMs: 1000 })
   network.blackHole(1)
