@@ -18,6 +18,8 @@ export interface Services {
   readonly faults: Faults
   readonly log: RequestLog
   readonly mechanisms: Mechanisms
+  /** Told of each request as soon as it has been acted on, whether or not its answer will arrive. */
+  readonly witness?: (request: SeenRequest, response: object | NoReply, fault: FaultDetail) => void
 }
 
 /** The connection, as one request sees it. An exchange ends in `resume`, `close`, `reset` or `mute`. */
@@ -40,7 +42,7 @@ const NO_FAULT: FaultDetail = {}
 
 /** Takes one frame from its decoding to its reply, by way of whatever fault is planned for it. */
 export function exchange(channel: Channel, frame: Buffer): void {
-  const { world, log, faults } = channel.services
+  const { world, log, faults, witness } = channel.services
   let request: SeenRequest
   try {
     request = decode(channel, frame)
@@ -63,9 +65,10 @@ export function exchange(channel: Channel, frame: Buffer): void {
     else {
       const call: Call = { world, broker: channel.broker, version: request.version, fault, sasl: channel.sasl }
       const handler = HANDLERS[request.api] as Handler<ApiName>
-      handler(request.body, call, (response) =>
-        after(fault.replyDelayMs, () => afterHold(fault.store === true, () => finish(response))),
-      )
+      handler(request.body, call, (response) => {
+        witness?.(request, response, fault)
+        after(fault.replyDelayMs, () => afterHold(fault.store === true, () => finish(response)))
+      })
     }
   }
   const finish = (response: object | NoReply): void => {

@@ -1,5 +1,6 @@
 import type { RareBranch } from '../../lib/host.ts'
 import { FAULTS } from './faults.ts'
+import { CALLBACKS } from './plan.ts'
 import { runSeed } from './run.ts'
 
 export { runSeed }
@@ -29,6 +30,7 @@ export const MUST_REACH: readonly string[] = [
     ['committed', 'aborted', 'unknown'].map((end) => `transaction ${end} under ${protocol}`),
   ),
   'fenced',
+  ...CALLBACKS.map((name) => `call back in: ${name}`),
   ...Object.keys(FAULTS).map((name) => `fault: ${name}`),
 ]
 

@@ -1,25 +1,28 @@
+import { finished } from 'node:stream/promises'
 import type { ProducerError } from '../../lib/errors.ts'
 import type { BatchHandler, ProducerOptions } from '../../lib/options.ts'
 import { HostedProducer } from '../../lib/producer.ts'
-import type { BatchReport } from '../../lib/records.ts'
+import type { BatchReport, ProducerRecord } from '../../lib/records.ts'
 import type { Scope } from '../../lib/scopes/scope.ts'
-import { seededRandom } from '../support/virtual-clock.ts'
 import type { VirtualHost } from '../support/virtual-host.ts'
-import { Dice } from './dice.ts'
-import { type Claim, type Entry, showClaim, type TransactionEntry } from './ledger.ts'
-import type { ScopePlan } from './plan.ts'
+import { Acceptance } from './acceptance.ts'
+import type { Dice } from './dice.ts'
+import { clientIdOf } from './history.ts'
+import { type Claim, type Entry, showClaim, showError, type TransactionEntry } from './ledger.ts'
+import { makeUp, type TopicPartition } from './make-up.ts'
+import type { Callback, ScopePlan } from './plan.ts'
 import type { Stage } from './stage.ts'
+import { Stalls } from './stalls.ts'
 
-const letters = new Dice(seededRandom(0))
-const FILLER = Array.from({ length: 24_000 }, () => String.fromCharCode(letters.int(97, 122))).join('')
-const HOUR_MS = 3_600_000
-const FLAWS = ['size', 'key', 'time', 'partition'] as const
+/** Each call back in can cause more, so a producer gets only this many. */
+const MAX_CALLS_BACK_IN = 30
 
 /** A scope or a transaction, as the ledger knows it. */
 export interface Outlet {
   readonly scope: Scope
   readonly plan: ScopePlan
   readonly transaction: TransactionEntry | null
+  readonly signal?: AbortSignal
   /** Written or sent since the last flush was called. */
   unflushed: Entry[]
 }
@@ -28,31 +31,35 @@ export interface Outlet {
 export class Client {
   readonly producer: HostedProducer
   readonly host: VirtualHost
+  readonly stalls: Stalls
   readonly dice: Dice
   readonly number: number
+  /** Where user code may send when it calls back in. */
+  outlets: readonly Outlet[] = []
+  /** On the cluster's clock: when `close` was called. */
+  closedAtMs = Infinity
   readonly #stage: Stage
+  readonly #acceptance: Acceptance
   readonly #calls: Promise<unknown>[] = []
+  #callsBackIn = 0
 
-  constructor(stage: Stage, number: number, overrides: Partial<ProducerOptions> = {}) {
-    const { plan, world, ledger } = stage
-    const log = (line: string): void => stage.trace?.(`  producer ${number} logs: ${line}`)
-    const error = (line: string): void => {
-      ledger.require(!line.includes('internal error'), () => line)
-      log(line)
-    }
-    const options = {
-      ...plan.options,
-      brokers: () => world.cluster.brokers,
-      failureMode: plan.scopes[0].failureMode,
-      onBatches: this.handlerFor(plan.scopes[0]),
-      logger: { debug: log, info: log, warn: log, error },
-      ...overrides,
-    }
+  constructor(stage: Stage, overrides: Partial<ProducerOptions> = {}) {
+    const { plan, world, ledger, clients } = stage
+    const number = clients.length
     this.#stage = stage
     this.number = number
     this.dice = stage.newDice()
+    const options = { ...plan.options, ...this.#callbacks(), clientId: clientIdOf(number), ...overrides }
     this.host = Object.assign(world.newHost(options, plan.host), { reached: (branch: string) => stage.reach(branch) })
+    this.stalls = new Stalls(this.host, world.clock)
     this.producer = new HostedProducer(options, () => this.host)
+    this.#acceptance = new Acceptance(ledger, () => this.producer.stats().records.accepted)
+    this.producer.on('batch', (event) => {
+      ledger.settlements.push({ ...event, producer: number, atMs: world.clock.nowMs() })
+      this.#callBackIn('listener')
+    })
+    if (plan.callbacks.includes('interceptor')) this.producer.intercept(({ context }) => this.#intercept(context))
+    clients.push(this)
   }
 
   /** On the host's own timers, as the caller stalls with its process. */
@@ -73,76 +80,20 @@ export class Client {
     if (handler === 'none') return undefined
     return (reports) => {
       for (const report of reports) this.#takeReport(report, handler === 'quick')
+      this.#callBackIn('handler')
       return handler === 'slow' ? this.sleep(this.dice.scaled(1, 50)) : undefined
     }
   }
 
   /** Offers one record by `write` or `send`. */
   offer(outlet: Outlet): void {
-    const entry = this.makeUp(outlet)
-    if (this.dice.chance(0.5)) this.#write(outlet, entry)
-    else this.send(outlet, entry, this.dice.chance(this.#stage.plan.isPatient ? 0 : 0.04))
-    outlet.unflushed.push(entry)
+    if (this.dice.chance(0.5)) this.#write(outlet)
+    else this.#send(outlet, this.#enter(outlet, 'send'), this.dice.chance(this.#stage.plan.isPatient ? 0 : 0.04))
   }
 
-  /** Enters a record in the ledger. It must be offered at once. With `place`, it is a sound one for that partition. */
-  makeUp({ plan: scope, transaction }: Outlet, place?: [topic: string, partition: number]): Entry {
-    const { dice } = this
-    const { plan, ledger, weather } = this.#stage
-    const id = ledger.entries.length
-    const topic = place?.[0] ?? dice.pick(Object.keys(plan.topics))
-    const rules = plan.topics[topic]
-    const flaw = place ? undefined : dice.maybe(plan.badRecordChance, dice.pick(FLAWS))
-    const isLarge = plan.hasLargeRecords && !place && dice.chance(0.25)
-    const size = isLarge ? (dice.maybe(0.1, 17_000) ?? 2200) : flaw === 'size' ? 1200 : dice.scaled(1, 150)
-    const start = dice.int(0, 1000)
-    const text = isLarge && dice.chance(0.5) ? 'long'.repeat(size / 4) : FILLER.slice(start, start + size)
-    const ageMs = flaw === 'time' ? -2 * HOUR_MS : dice.maybe(0.01, 13 * HOUR_MS)
-    const record = {
-      topic,
-      partition: flaw === 'partition' ? 50 : (place?.[1] ?? dice.maybe(0.4, dice.int(0, rules.partitions - 1))),
-      key: flaw !== 'key' && (rules.compacted || dice.chance(0.5)) ? `key ${dice.int(0, 9)}` : null,
-      value: `${id} ${dice.maybe(0.05, 'größe ') ?? ''}${text}`,
-      timestamp: ageMs && this.host.wallClockMs() - ageMs,
-      context: id,
-    }
-    const entry: Entry = {
-      id,
-      record,
-      isBad: flaw !== undefined || (isLarge && plan.faults.includes('lowered size limit')),
-      scope,
-      timeoutMs:
-        scope.deliveryTimeoutMs ?? plan.options.topics?.[topic]?.deliveryTimeoutMs ?? plan.options.deliveryTimeoutMs,
-      offeredAtMs: this.host.nowMs(),
-      stalledAtMs: weather.stalledMs,
-      producer: this.number,
-      transaction,
-      accepted: 'perhaps',
-      claims: [],
-    }
-    ledger.entries.push(entry)
-    this.#stage.trace?.(
-      `  #${id} is offered for ${topic}/${record.partition ?? 'any'} in scope ${plan.scopes.indexOf(scope)}${flaw ? `, with a bad ${flaw}` : ''}`,
-    )
-    return entry
-  }
-
-  send({ scope }: Outlet, entry: Entry, aborts = false): Promise<void> {
-    const controller = aborts ? new AbortController() : undefined
-    const sent = scope.send(entry.record, { signal: controller?.signal }).then(
-      ({ partition, offset }) => this.claim(entry, { source: 'send', partition, offset }, true),
-      (error: ProducerError) => {
-        if (entry.accepted === 'yes') this.claim(entry, { source: 'send', error, partition: error.partition }, true)
-        else this.#refused(entry, error)
-      },
-    )
-    // A refusal rejects at the call, so its continuation runs before this one.
-    queueMicrotask(() => {
-      if (entry.accepted === 'perhaps') entry.accepted = 'yes'
-    })
-    this.track(sent)
-    if (controller) this.track(this.sleep(this.dice.scaled(1, 100) - 1).then(() => controller.abort()))
-    return sent
+  /** Sends a sound record to one partition, and says whether it was stored. */
+  probe(outlet: Outlet, place: TopicPartition): Promise<boolean> {
+    return this.#send(outlet, this.#enter(outlet, 'send', place), false)
   }
 
   /** A flush that resolves vouches for its scope's records since the last. */
@@ -151,66 +102,209 @@ export class Client {
     outlet.unflushed = []
     return outlet.scope.flush().then(
       () => {
-        if (outlet.plan.failureMode === 'drop' && outlet.transaction === null) return
-        for (const entry of covered) if (entry.accepted === 'yes') this.claim(entry, { source: 'checkpoint' })
+        if (outlet.plan.failureMode !== 'drop' || outlet.transaction !== null) this.#vouchFor(covered)
       },
-      (error: ProducerError) => {
-        const isExpected = error.code === 'FLUSH_FAILED'
-        this.#stage.ledger.require(isExpected, () => `a flush rejected with ${error.code}: ${error.message}`)
-      },
+      (error: ProducerError) =>
+        this.#stage.ledger.require(error.code === 'FLUSH_FAILED', () => `a flush rejected with ${showError(error)}`),
     )
   }
 
   async sendAll(outlet: Outlet, length: number): Promise<void> {
     const pulled: Entry[] = []
-    const makeUp = (): Entry => Object.assign(this.makeUp(outlet), { isFromSendAll: true })
-    function* records(): Iterable<Entry['record']> {
-      while (pulled.length < length) yield pulled[pulled.push(makeUp()) - 1].record
+    const { count } = await outlet.scope.sendAll(this.#source(outlet, length, pulled)).catch((error) => error)
+    this.#vouchFor(pulled.slice(0, count ?? 0))
+  }
+
+  /** Writes one object and one buffer over and over, with other calls in between, and does not always wait for room. */
+  async stream(outlet: Outlet, length: number): Promise<void> {
+    const stream = outlet.scope.stream()
+    const isWhole = finished(stream).then(
+      () => true,
+      () => false,
+    )
+    const written: Entry[] = []
+    const reused: ProducerRecord = { topic: '', value: null }
+    while (written.length < length && !stream.destroyed) {
+      const entry = this.#enter(outlet, 'stream')
+      const value = Buffer.from(entry.record.value)
+      written.push(entry)
+      stream.write(Object.assign(reused, entry.record, { value }))
+      this.#acceptance.end(entry)
+      value.fill(0xdd)
+      if (this.dice.chance(0.1)) this.offer(outlet)
+      if (this.dice.chance(0.2)) await this.sleep(this.dice.int(0, this.#stage.plan.burstGapMs))
     }
-    const { count } = await outlet.scope.sendAll(records()).catch((error: ProducerError) => error)
-    for (const entry of pulled.slice(0, count ?? 0)) this.claim(entry, { source: 'checkpoint' })
+    stream.end()
+    if (await isWhole) this.#vouchFor(written)
   }
 
-  claim(entry: Entry, claim: Claim, isTimely = false): void {
-    const afterMs = this.host.nowMs() - entry.offeredAtMs
-    const stalledMs = this.#stage.weather.stalledMs - entry.stalledAtMs
-    if (claim.source !== 'refusal') entry.accepted = 'yes'
-    const { source, error, partition, offset } = claim
-    entry.claims.push({ source, error, partition, offset, afterMs: isTimely ? afterMs : undefined, stalledMs })
-    this.#stage.trace?.(`  #${entry.id} ${showClaim(claim)}`)
+  async close(timeoutMs: number | undefined): Promise<void> {
+    const { ledger, trace, world } = this.#stage
+    await this.sleep(0)
+    trace?.(`  producer ${this.number} is to close`)
+    this.closedAtMs = Math.min(this.closedAtMs, world.clock.nowMs())
+    await this.producer.close({ timeoutMs }).catch((error: ProducerError) => {
+      ledger.require(error.code === 'FLUSH_FAILED', () => `close rejected with ${showError(error)}`)
+    })
+    await this.settled()
   }
 
-  #write({ scope, plan, transaction }: Outlet, entry: Entry): void {
+  /** The options through which the producer runs user code. */
+  #callbacks(): ProducerOptions {
+    const { plan, world, trace } = this.#stage
+    const log = (line: string): void => {
+      trace?.(`  producer ${this.number} logs: ${line}`)
+      this.#callBackIn('logger')
+    }
+    const callbacks: ProducerOptions = {
+      brokers: () => world.cluster.brokers,
+      failureMode: plan.scopes[0].failureMode,
+      onBatches: this.handlerFor(plan.scopes[0]),
+      logger: { debug: log, info: log, warn: log, error: log },
+    }
+    if (plan.callbacks.includes('serializer')) callbacks.serializers = { value: (it) => this.#pass('serializer', it) }
+    if (plan.callbacks.includes('partitioner')) {
+      callbacks.partitioner = ({ value }, { length }) => this.#pass('partitioner', (value?.length ?? 0) % length)
+    }
+    return callbacks
+  }
+
+  #intercept(context: unknown): ReturnType<Parameters<HostedProducer['intercept']>[0]> {
+    const entry = this.#stage.ledger.entries[context as number]
+    entry.hooks++
+    this.#callBackIn('interceptor')
+    return {
+      onSettled: (error, delivery) => {
+        const { partition, offset } = delivery ?? {}
+        this.#claim(entry, { source: 'hook', error: error ?? undefined, partition, offset })
+        this.#callBackIn('interceptor')
+      },
+    }
+  }
+
+  #pass<Value>(from: Callback, value: Value): Value {
+    this.#callBackIn(from)
+    return value
+  }
+
+  /** Now and then, user code that the producer is running sends or flushes. */
+  #callBackIn(from: Callback): void {
+    const { plan, weather } = this.#stage
+    if (!plan.callbacks.includes(from) || !weather.isStormy || this.outlets.length === 0) return
+    if (this.#callsBackIn >= MAX_CALLS_BACK_IN || !this.dice.chance(0.1)) return
+    this.#callsBackIn++
+    this.#stage.reach(`call back in: ${from}`)
+    const outlet = this.dice.pick(this.outlets)
+    if (this.dice.chance(0.6)) this.offer(outlet)
+    else this.track(this.flush(outlet))
+  }
+
+  /** Enters a record in the ledger. It must be offered at once. */
+  #enter({ plan: scope, transaction, signal }: Outlet, route: Entry['route'], place?: TopicPartition): Entry {
+    const { plan, ledger, world, trace } = this.#stage
+    const id = ledger.entries.length
+    const record = makeUp(this.dice, plan, id, this.host.wallClockMs(), place)
+    const { topic, partition } = record
+    const topicTimeoutMs = plan.options.topics?.[topic]?.deliveryTimeoutMs ?? plan.options.deliveryTimeoutMs
+    const entry: Entry = {
+      id,
+      record,
+      scope,
+      timeoutMs: scope.deliveryTimeoutMs ?? topicTimeoutMs,
+      offeredAtMs: world.clock.nowMs(),
+      host: { nowMs: this.host.nowMs(), stalledMs: this.stalls.totalMs },
+      unseenMs: this.stalls.justEndedMs,
+      producer: this.number,
+      transaction,
+      route,
+      signals: signal ? [signal] : [],
+      isAccepted: false,
+      lastNestedId: id,
+      hooks: 0,
+      claims: [],
+    }
+    ledger.entries.push(entry)
+    this.#acceptance.begin(entry)
+    const whose = `producer ${this.number}, scope ${plan.scopes.indexOf(scope)}`
+    trace?.(`  #${id} is offered by ${route} for ${topic}/${partition ?? 'any'} (${whose})`)
+    return entry
+  }
+
+  /** The record as the producer gets it. */
+  #present({ record }: Entry): ProducerRecord {
+    if (!this.#stage.plan.callbacks.includes('getter')) return record
+    const field = this.dice.pick(['topic', 'partition', 'key', 'value', 'timestamp', 'headers'])
+    return Object.defineProperty({ ...record }, field, { get: () => this.#pass('getter', record[field]) })
+  }
+
+  *#source(outlet: Outlet, length: number, pulled: Entry[]): Iterable<ProducerRecord> {
+    while (pulled.length < length) {
+      const entry = this.#enter(outlet, 'sendAll')
+      pulled.push(entry)
+      // The source is not resumed at once if `sendAll` has to wait for room.
+      queueMicrotask(() => this.#acceptance.end(entry))
+      yield this.#present(entry)
+      this.#acceptance.end(entry)
+    }
+  }
+
+  #send(outlet: Outlet, entry: Entry, aborts: boolean): Promise<boolean> {
+    const controller = aborts ? new AbortController() : undefined
+    const sent = outlet.scope.send(this.#present(entry), { signal: controller?.signal }).then(
+      ({ partition, offset }) => this.#claim(entry, { source: 'send', partition, offset }),
+      (error: ProducerError) => this.#claim(entry, { source: entry.isAccepted ? 'send' : 'refusal', error }),
+    )
+    this.#offered(outlet, entry)
+    this.track(sent)
+    if (controller) {
+      entry.signals.push(controller.signal)
+      this.track(this.sleep(this.dice.scaled(1, 100) - 1).then(() => controller.abort()))
+    }
+    return sent
+  }
+
+  #write(outlet: Outlet): void {
+    const entry = this.#enter(outlet, 'write')
     try {
-      const hasRoom = scope.write(entry.record)
-      if (plan.failureMode !== 'drop' || transaction !== null) entry.accepted = 'yes'
-      if (!hasRoom) this.track(scope.drained(entry.record.topic))
+      if (!outlet.scope.write(this.#present(entry))) this.track(outlet.scope.drained(entry.record.topic))
     } catch (error) {
-      this.#refused(entry, error as ProducerError)
+      this.#claim(entry, { source: 'refusal', error: error as ProducerError })
     }
+    this.#offered(outlet, entry)
   }
 
-  #refused(entry: Entry, error: ProducerError): void {
-    entry.accepted = 'no'
-    this.claim(entry, { source: 'refusal', error })
+  #offered(outlet: Outlet, entry: Entry): void {
+    this.#acceptance.end(entry)
+    if (entry.isAccepted) outlet.unflushed.push(entry)
   }
 
-  #takeReport(report: BatchReport, isTimely: boolean): void {
+  #vouchFor(entries: readonly Entry[]): void {
+    for (const entry of entries) this.#claim(entry, { source: 'checkpoint' }, false)
+  }
+
+  /** Returns whether the record is said to be stored. */
+  #claim(entry: Entry, claim: Claim, isTimely = true): boolean {
+    const { world, trace } = this.#stage
+    const { source, error, partition = error?.partition, offset } = claim
+    const afterMs = this.host.nowMs() - entry.host.nowMs
+    const stalledMs = this.stalls.totalMs - entry.host.stalledMs
+    entry.claims.push({ source, error, partition, offset, atMs: world.clock.nowMs(), afterMs, stalledMs, isTimely })
+    trace?.(`  #${entry.id} ${showClaim(claim)}`)
+    return error === undefined
+  }
+
+  #takeReport(report: BatchReport, isQuick: boolean): void {
     const { ledger } = this.#stage
     const { partition, baseOffset, error, contexts, count } = report
     const entries = contexts.map((id) => ledger.entries[id as number])
     ledger.require(entries.length === count, () => `a report of ${count} records has ${entries.length} contexts`)
     const returned = error && report.records()
-    // A transaction's reports come at its end, and acknowledged records then carry the transaction's own error.
-    const isHeld = entries[0]?.transaction !== null
-    if (isHeld && returned?.length === 0) {
-      for (const entry of entries) this.claim(entry, { source: 'report', partition })
-      return
-    }
+    // Records that were acknowledged carry their transaction's error, and the producer has no copy of them.
+    const isKept = returned !== undefined && (returned.length > 0 || entries[0].transaction === null)
     for (const [index, entry] of entries.entries()) {
       const offset = baseOffset === null ? null : baseOffset + BigInt(index)
-      this.claim(entry, { source: 'report', error, partition, offset }, isTimely && !isHeld)
-      const isIntact = !returned || String(returned[index]?.value) === entry.record.value
+      this.#claim(entry, { source: 'report', error, partition, offset }, isQuick && entry.transaction === null)
+      const isIntact = !isKept || String(returned[index]?.value) === entry.record.value
       ledger.require(isIntact, () => `#${entry.id} came back changed from records()`)
     }
   }

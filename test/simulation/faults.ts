@@ -6,8 +6,6 @@ import type { Weather } from './weather.ts'
 export interface FaultKind {
   /** It may fail a record however long the producer keeps trying. */
   readonly harms?: true
-  /** The broker no longer knows the producer's sequences. */
-  readonly losesState?: true
   readonly only?: 'plain' | 'transactions'
   /** Strikes a request, unless it gives nothing. */
   strike?(weather: Weather, request: SeenRequest): FaultDetail | undefined
@@ -38,6 +36,18 @@ function crash(weather: Weather, broker: number, elect: boolean): void {
     weather.stoppedBrokers.delete(broker)
     cluster.startBroker(broker, dice.chance(0.15) ? { host: `moved-${broker}-${dice.int(1, 99)}` } : {})
   })
+}
+
+function forget({ cluster, history }: Weather): void {
+  cluster.forgetProducers()
+  history.note({ kind: 'forgotten' })
+}
+
+function rollBack(weather: Weather): void {
+  const [topic, partition] = weather.somePartition()
+  if (weather.partitionCounts.get(topic) === 0) return
+  weather.cluster.rollBack(topic, partition, weather.dice.int(1, 5))
+  weather.noteLoss({ topic, partition })
 }
 
 const KINDS = {
@@ -150,17 +160,6 @@ const KINDS = {
       partitionCounts.set(topic, count + 1)
     },
   },
-  'recreated topic': {
-    losesState: true,
-    harms: true,
-    only: 'plain',
-    happen: (weather) => {
-      const [topic] = weather.somePartition()
-      if (weather.partitionCounts.get(topic) === 0) return
-      weather.logs.noteRecreatedInUse(topic)
-      weather.endLater(weather.deleteTopic(topic))
-    },
-  },
   'lowered size limit': {
     harms: true,
     happen: (weather) => {
@@ -187,24 +186,32 @@ const KINDS = {
     only: 'transactions',
     happen: (weather) => weather.cluster.moveCoordinator(weather.someBroker()),
   },
-  'transaction timeout': { harms: true, only: 'transactions', happen: (weather) => weather.expireTransactions() },
-  // The transactional workload starts the rival.
+  'early abort': { harms: true, only: 'transactions', happen: (weather) => weather.expireTransactions() },
+  // The transactional workload brings these two about.
+  'transaction timeout': { harms: true, only: 'transactions' },
   rival: { harms: true, only: 'transactions' },
-  'forgotten producer': { losesState: true, whileIdle: ({ cluster }) => cluster.forgetProducers() },
+  'forgotten while idle': { whileIdle: forget },
   'topic recreated while idle': {
-    losesState: true,
     harms: true,
     whileIdle: (weather) => weather.deleteTopic(weather.somePartition()[0])(),
   },
-  'lost end of a log': {
-    losesState: true,
+  'lost end of a log': { harms: true, only: 'plain', whileIdle: rollBack },
+  compaction: {
     harms: true,
     only: 'plain',
-    whileIdle: (weather) => {
+    happen: (weather) => {
       const [topic, partition] = weather.somePartition()
-      weather.logs.keep(topic)
-      weather.cluster.rollBack(topic, partition, weather.dice.int(1, 5))
+      const log = weather.cluster.logOf(topic, partition)
+      if (!log?.config.compacted) return
+      // The cleaner keeps each producer's last batch.
+      const last = new Map(log.entries.map((entry) => [entry.producerId, entry]))
+      log.entries = log.entries.filter((entry) => last.get(entry.producerId) === entry || weather.dice.chance(0.5))
+      weather.history.note({ kind: 'hole', topic, partition })
     },
+  },
+  'write-only account': {
+    harms: true,
+    happen: (weather) => void weather.cluster.deny('topicRead', weather.somePartition()[0]),
   },
 } satisfies Record<string, FaultKind>
 

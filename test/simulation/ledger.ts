@@ -1,57 +1,91 @@
 import type { ProducerError } from '../../lib/errors.ts'
+import type { BatchEvent } from '../../lib/events.ts'
 import type { ProducerRecord } from '../../lib/records.ts'
 import type { ScopePlan } from './plan.ts'
 
 /** Something that the caller was told about one record. */
 export interface Claim {
-  /** `refusal` is at the call. `checkpoint` is the success of a flush or of `sendAll`. */
-  readonly source: 'send' | 'report' | 'refusal' | 'checkpoint'
+  /** `refusal` is of the call itself. `checkpoint` is the success of a flush, of `sendAll` or of a stream. */
+  readonly source: 'send' | 'report' | 'hook' | 'refusal' | 'checkpoint'
   /** Absent if the record is said to be stored. */
   readonly error?: ProducerError
   readonly partition?: number
   readonly offset?: bigint | null
-  /** On the host's monotonic clock, since the call. Absent where a slow handler may have delayed the news. */
-  readonly afterMs?: number
+}
+
+export interface TimedClaim extends Claim {
+  /** On the cluster's clock. */
+  readonly atMs: number
+  /** On the host's monotonic clock, since the call. */
+  readonly afterMs: number
   /** How long the process was stalled in that time. */
-  readonly stalledMs?: number
+  readonly stalledMs: number
+  /** False where a slow handler, or the rest of a transaction, may have delayed the news. */
+  readonly isTimely: boolean
 }
 
 /** One record that was offered to a producer. */
 export interface Entry {
-  /** Counts up in the order of the calls. */
   readonly id: number
   readonly record: ProducerRecord<string, string> & { readonly value: string }
-  /** The broker or the producer has reason to refuse it. */
-  readonly isBad: boolean
   readonly scope: ScopePlan
   readonly timeoutMs: number
+  /** On the cluster's clock. */
   readonly offeredAtMs: number
-  readonly stalledAtMs: number
+  /** The host's monotonic clock, and the length of all its stalls, at the call. */
+  readonly host: { readonly nowMs: number; readonly stalledMs: number }
+  /** The stall that ended in the turn of the call. The records of one turn share a reading of the clock. */
+  readonly unseenMs: number
   /** Which producer of the run took it. */
   readonly producer: number
   readonly transaction: TransactionEntry | null
-  /** A `'drop'` scope and `sendAll` do not say whether they took a record. */
-  accepted: 'yes' | 'no' | 'perhaps'
-  /** `sendAll` is a scope of its own. */
-  isFromSendAll?: true
-  readonly claims: Claim[]
+  /** `sendAll` and a stream are each a `'stop'` scope of their own. */
+  readonly route: 'send' | 'write' | 'sendAll' | 'stream'
+  /** The signals that can withdraw it. */
+  readonly signals: AbortSignal[]
+  isAccepted: boolean
+  /** The highest id when its call returned. Records from `id` to here were offered from inside it, in no set order. */
+  lastNestedId: number
+  /** How many hooks are to hear of it. */
+  hooks: number
+  readonly claims: TimedClaim[]
 }
 
 export interface TransactionEntry {
   readonly id: number
+  readonly producer: number
+  readonly beganAtMs: number
+  /** When its producer was next ready for one, which a commit that timed out does not show. */
+  overAtMs: number
   /** What `commit` or `abort` said. */
   outcome: 'committed' | 'aborted' | 'unknown'
-  error?: ProducerError
   /** It called `sendOffsets`, with its own id as the offset. */
   sentOffsets: boolean
   /** A rival had taken the transactional id when `commit` was called. */
   wasFenced: boolean
 }
 
+/** The rejection of `beginTransaction`, `commit` or `abort`. */
+export interface FailedCall {
+  readonly what: string
+  readonly producer: number
+  readonly error: ProducerError
+  readonly fromMs: number
+  readonly untilMs: number
+}
+
+/** A `batch` event. */
+export interface Settlement extends BatchEvent {
+  readonly producer: number
+  readonly atMs: number
+}
+
 /** What callers did, and what they were told. */
 export class Ledger {
   readonly entries: Entry[] = []
   readonly transactions: TransactionEntry[] = []
+  readonly failedCalls: FailedCall[] = []
+  readonly settlements: Settlement[] = []
   readonly violations: string[] = []
 
   require(holds: unknown, violation: () => string): void {
@@ -59,8 +93,12 @@ export class Ledger {
   }
 }
 
-/** The abort of a `send` whose record is on its way only stops the wait, so its fate is still to come. */
-export function isFinal({ source, error }: Claim): boolean {
+/**
+ * Whether a claim gives the record's own fate. The abort of a `send` whose record is on its way only stops the wait,
+ * and the report of a transaction that did not commit is about the transaction.
+ */
+export function isFinal({ transaction }: Entry, { source, error }: Claim): boolean {
+  if (source === 'report' && transaction !== null && error !== undefined) return error.outcome === 'not-written'
   return source !== 'send' || error?.code !== 'ABORTED' || error.outcome !== 'unknown'
 }
 
@@ -68,8 +106,16 @@ export function isStored({ claims }: Entry): boolean {
   return claims.some(({ error }) => error === undefined)
 }
 
+export function hasFailed(entry: Entry): boolean {
+  return entry.claims.some((claim) => claim.error !== undefined && isFinal(entry, claim))
+}
+
+export function showError({ code, kafkaCode, outcome, message }: ProducerError): string {
+  return `${code}${kafkaCode ? `/${kafkaCode}` : ''} (${outcome}): ${message}`
+}
+
 export function showClaim({ source, error, partition, offset }: Claim): string {
-  if (error !== undefined) return `${source}: ${error.code} (${error.outcome}): ${error.message}`
+  if (error !== undefined) return `${source}: ${showError(error)}`
   return partition === undefined
     ? `${source}: stored`
     : `${source}: stored in partition ${partition} at offset ${offset}`

@@ -1,20 +1,32 @@
-import { recordsOf } from '../../lib/testing/wire/batch.ts'
-import type { VirtualCluster } from '../support/virtual-cluster.ts'
+import type { OfferedBatch } from '../../lib/testing/requests.ts'
+import type { Partition } from '../../lib/testing/state/partition.ts'
+import type { LogEntry } from '../../lib/testing/state/producers.ts'
+import { type Batch, recordsOf } from '../../lib/testing/wire/batch.ts'
+import type { VirtualWorld } from '../support/virtual-world.ts'
+
+/** One batch that a broker stored. */
+export interface Append {
+  readonly topic: string
+  readonly partition: number
+  readonly log: Partition
+  readonly batch: LogEntry
+  readonly copies: Copy[]
+  /** Which producer of the run sent it. */
+  readonly producer: number
+  readonly atMs: number
+  /** Its producer had given up on the connection by then. */
+  readonly isLate: boolean
+  /** When the cluster lost it. Retention and compaction are no loss: a consumer may have read it first. */
+  lostAtMs: number
+}
 
 /** One stored copy of a record. */
 export interface Copy {
   readonly id: number
-  readonly partition: number
   readonly offset: bigint
   readonly key: string | null
   readonly value: string
-  readonly status: 'committed' | 'aborted' | 'open'
-}
-
-/** What a topic held when it was deleted or cut short, or holds at the end: by partition, then by offset. */
-export interface Log {
-  readonly topic: string
-  readonly copies: readonly Copy[]
+  readonly append: Append
 }
 
 /** Each value starts with its record's number in the ledger. */
@@ -22,32 +34,51 @@ export function idOf(value: Buffer | null): number {
   return Number.parseInt(String(value), 10)
 }
 
-/** Reads the cluster's logs with the cluster's own decoders, and keeps those that a fault is about to destroy. */
+export function idsOf(batch: Batch): number[] {
+  return recordsOf(batch).map(({ value }) => idOf(value))
+}
+
+/** All that any log has ever held, read by the cluster's own decoders as it is stored. */
 export class Logs {
-  readonly kept: Log[] = []
-  /** Topics that were deleted while requests for them were under way. */
-  readonly recreatedInUse = new Set<string>()
-  readonly #cluster: VirtualCluster
+  /** In the order in which they happened. */
+  readonly appends: Append[] = []
+  readonly #world: VirtualWorld
+  readonly #seen = new Set<LogEntry>()
+  readonly #copies = new Map<number, Copy[]>()
 
-  constructor(cluster: VirtualCluster) {
-    this.#cluster = cluster
+  constructor(world: VirtualWorld) {
+    this.#world = world
   }
 
-  keep(topic: string): void {
-    const copies = this.#cluster.batches(topic).flatMap((batch) =>
-      recordsOf(batch).map(({ key, value, offsetDelta }) => ({
-        id: idOf(value),
-        partition: batch.partition,
-        offset: batch.baseOffset + BigInt(offsetDelta),
-        key: key?.toString() ?? null,
-        value: String(value),
-        status: batch.status,
-      })),
-    )
-    this.kept.push({ topic, copies })
+  /** Oldest first. */
+  copiesOf(id: number): readonly Copy[] {
+    return this.#copies.get(id) ?? []
   }
 
-  noteRecreatedInUse(topic: string): void {
-    this.recreatedInUse.add(topic)
+  /** A broker has just dealt with this batch. Whatever it answered, the log shows whether it stored it. */
+  noteOffer({ topic, partition }: OfferedBatch, producer: number, isLate: boolean): void {
+    const log = this.#world.cluster.logOf(topic, partition)
+    const batch = log?.entries.at(-1)
+    if (log === undefined || batch === undefined || batch.control || this.#seen.has(batch)) return
+    this.#seen.add(batch)
+    const atMs = this.#world.clock.nowMs()
+    const append: Append = { topic, partition, log, batch, copies: [], producer, atMs, isLate, lostAtMs: Infinity }
+    this.appends.push(append)
+    for (const { key, value, offsetDelta } of recordsOf(batch)) {
+      const offset = batch.baseOffset + BigInt(offsetDelta)
+      const copy = { id: idOf(value), offset, key: key?.toString() ?? null, value: String(value), append }
+      append.copies.push(copy)
+      this.#copies.set(copy.id, [...this.copiesOf(copy.id), copy])
+    }
+  }
+
+  /** To be called after a log has been cut short or deleted. */
+  noteLosses(): void {
+    const { cluster, clock } = this.#world
+    for (const append of this.appends) {
+      const { topic, partition, log, batch } = append
+      const isLost = cluster.logOf(topic, partition) !== log || batch.baseOffset >= log.endOffset
+      if (isLost) append.lostAtMs = Math.min(append.lostAtMs, clock.nowMs())
+    }
   }
 }

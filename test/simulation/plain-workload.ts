@@ -1,73 +1,88 @@
 import { Client, type Outlet } from './client.ts'
-import { showClaim } from './ledger.ts'
-import { isLostTrack, type ScopePlan } from './plan.ts'
+import type { TopicPartition } from './make-up.ts'
+import type { ScopePlan } from './plan.ts'
 import type { Stage } from './stage.ts'
 import type { Workload } from './workload.ts'
 
-const MAX_OFFLINE_SECONDS = 15
-const RECOVERY_SCOPE: ScopePlan = { failureMode: 'report', handler: 'none', deliveryTimeoutMs: 20_000 }
+const MAX_PRODUCERS = 4
+const RECOVERY_SCOPE: ScopePlan = { failureMode: 'report', handler: 'none', deliveryTimeoutMs: Infinity }
 
-/** Bursts of records through a producer's scopes, by every route. */
+/** Bursts of records through the scopes of one producer or several, by every route. */
 export class PlainWorkload implements Workload {
-  readonly clients: readonly Client[]
   readonly #stage: Stage
-  readonly #client: Client
-  readonly #outlets: Outlet[]
+  #replacements = 0
 
   constructor(stage: Stage) {
-    const [root, ...others] = stage.plan.scopes
     this.#stage = stage
-    this.#client = new Client(stage, 0)
-    this.clients = [this.#client]
-    stage.weather.host = this.#client.host
-    const own = { scope: this.#client.producer, plan: root, transaction: null, unflushed: [] }
-    this.#outlets = [own, ...others.map((plan) => this.#open(plan))]
+    for (let count = stage.plan.producers; count > 0; count--) this.#start()
   }
 
   async work(): Promise<void> {
-    const client = this.#client
-    const { dice } = client
-    for (let bursts = dice.int(4, 24); bursts > 0; bursts--) {
-      // Now and then a long pause lets the pipeline warm up or a fault run its course.
-      await client.sleep(dice.int(0, this.#stage.plan.burstGapMs * (dice.chance(0.1) ? 10 : 1)))
-      const outlet = dice.pick(this.#outlets)
-      if (dice.chance(0.05)) client.track(client.sendAll(outlet, dice.int(1, 10)))
-      else for (let count = dice.scaled(1, 10); count > 0; count--) client.offer(outlet)
-      if (dice.chance(0.15)) client.track(client.flush(outlet))
-    }
+    await Promise.all(this.#stage.clients.map((client) => this.#work(client)))
   }
 
   async drain(): Promise<void> {
-    await Promise.all(this.#outlets.map((outlet) => this.#client.flush(outlet)))
-    await this.#client.settled()
+    const drain = async (client: Client): Promise<void> => {
+      await client.sleep(0)
+      await Promise.all(client.outlets.map((outlet) => client.flush(outlet)))
+      await client.settled()
+    }
+    await Promise.all(this.#stage.clients.map(drain))
   }
 
-  async recover(places: readonly [string, number][]): Promise<void> {
-    const client = this.#client
-    const { ledger, plan } = this.#stage
-    if (client.producer.state === 'stopped' && plan.scopes[0].failureMode === 'stop') return
-    // An idle producer probes one address a second, and some of them may be stale.
-    for (let waits = 0; waits < MAX_OFFLINE_SECONDS && plan.options.whenOffline === 'fail'; waits++) {
-      if (client.producer.state === 'offline') await client.sleep(1000)
+  async recover(places: readonly TopicPartition[], untilMs: number): Promise<void> {
+    const { clients, plan, world } = this.#stage
+    const probe = async (client: Client, place: TopicPartition): Promise<void> => {
+      const outlet = open(client, RECOVERY_SCOPE)
+      const mayStop = plan.scopes[0].failureMode === 'stop'
+      while (world.clock.nowMs() <= untilMs && !(mayStop && client.producer.state === 'stopped')) {
+        if (await client.probe(outlet, place)) return
+        await client.sleep(200)
+      }
     }
-    const outlet = this.#open(RECOVERY_SCOPE)
-    const probe = async (place: [string, number], mayRepeat: boolean): Promise<void> => {
-      const entry = client.makeUp(outlet, place)
-      await client.send(outlet, entry)
-      const [claim] = entry.claims
-      if (claim.error && mayRepeat && isLostTrack(plan, claim.error)) return probe(place, false)
-      ledger.require(!claim.error, () => `#${entry.id} failed after the faults had stopped: ${showClaim(claim)}`)
-    }
-    await Promise.all(places.map((place) => probe(place, true)))
+    await Promise.all(clients.flatMap((client) => places.map((place) => probe(client, place))))
   }
 
-  #open(plan: ScopePlan): Outlet {
-    const client = this.#client
-    const { failureMode, deliveryTimeoutMs, whenRefused, abortsAfterMs } = plan
-    const controller = abortsAfterMs === undefined ? undefined : new AbortController()
-    if (controller) client.track(client.sleep(abortsAfterMs as number).then(() => controller.abort()))
-    const options = { failureMode, deliveryTimeoutMs, whenRefused, signal: controller?.signal }
-    const scope = client.producer.scope({ ...options, onBatches: client.handlerFor(plan) })
-    return { scope, plan, transaction: null, unflushed: [] }
+  #start(): Client {
+    const [root, ...others] = this.#stage.plan.scopes
+    const client = new Client(this.#stage)
+    const own = { scope: client.producer, plan: root, transaction: null, unflushed: [] }
+    client.outlets = [own, ...others.map((plan) => open(client, plan))]
+    return client
   }
+
+  async #work(client: Client): Promise<void> {
+    const { plan } = this.#stage
+    const { dice } = client
+    const newcomers: Promise<void>[] = []
+    for (let bursts = dice.int(4, 24 / plan.producers); bursts > 0; bursts--) {
+      // Now and then a long pause lets the pipeline warm up or a fault run its course.
+      await client.sleep(dice.int(0, plan.burstGapMs * (dice.chance(0.1) ? 10 : 1)))
+      if (this.#wantsNewcomer(client)) newcomers.push(this.#work(this.#start()))
+      const outlet = dice.pick(client.outlets)
+      const roll = dice.int(1, 20)
+      if (roll === 1) client.track(client.sendAll(outlet, dice.int(1, 10)))
+      else if (roll === 2) client.track(client.stream(outlet, dice.int(1, 10)))
+      else for (let count = dice.scaled(1, 10); count > 0; count--) client.offer(outlet)
+      if (dice.chance(0.15)) client.track(client.flush(outlet))
+    }
+    await Promise.all(newcomers)
+  }
+
+  /** A producer that starts on a replaced cluster is given an id that one from before may still hold. */
+  #wantsNewcomer({ closedAtMs }: Client): boolean {
+    const { clients, weather } = this.#stage
+    const isNew = weather.formerClusters.length > this.#replacements
+    this.#replacements = weather.formerClusters.length
+    return isNew && clients.length < MAX_PRODUCERS && closedAtMs === Infinity
+  }
+}
+
+function open(client: Client, plan: ScopePlan): Outlet {
+  const { failureMode, deliveryTimeoutMs, whenRefused, abortsAfterMs } = plan
+  const controller = abortsAfterMs === undefined ? undefined : new AbortController()
+  if (controller) client.track(client.sleep(abortsAfterMs as number).then(() => controller.abort()))
+  const signal = controller?.signal
+  const options = { failureMode, deliveryTimeoutMs, whenRefused, signal, onBatches: client.handlerFor(plan) }
+  return { scope: client.producer.scope(options), plan, transaction: null, signal, unflushed: [] }
 }

@@ -1,4 +1,3 @@
-import type { ProducerError } from '../../lib/errors.ts'
 import type { FailureMode, ProducerOptions, TopicOptions } from '../../lib/options.ts'
 import type { CoreOptions, TopicOptions as TopicRules } from '../../lib/testing/options.ts'
 import type { HostConditions } from '../support/virtual-host.ts'
@@ -9,6 +8,20 @@ import { FAULTS, type FaultName } from './faults.ts'
 export const TRANSACTIONAL_ID = 'simulated'
 /** Transactions commit offsets of this topic. Nothing is written to it. */
 export const CONSUMED_TOPIC = 'consumed'
+
+export const GROUP = 'consumers'
+/** The user code that a producer runs. */
+export const CALLBACKS = [
+  'getter',
+  'serializer',
+  'partitioner',
+  'interceptor',
+  'handler',
+  'listener',
+  'logger',
+] as const
+
+export type Callback = (typeof CALLBACKS)[number]
 
 export interface ScopePlan {
   readonly failureMode: FailureMode
@@ -21,13 +34,17 @@ export interface ScopePlan {
 
 /** All that a seed decides before it starts. */
 export interface Plan {
-  /** Sound records and only faults that pass: a record with no deadline and no signal must not fail. */
+  /** Sound records, no deadline on the producer, and only faults that pass, so that little can excuse a failure. */
   readonly isPatient: boolean
   readonly cluster: CoreOptions & { readonly brokers: number }
   readonly topics: Readonly<Record<string, TopicRules & { readonly partitions: number }>>
   readonly network: NetworkConditions
   readonly host: HostConditions
   readonly options: Partial<ProducerOptions> & { readonly deliveryTimeoutMs: number }
+  /** How many write to the same partitions from the start. */
+  readonly producers: number
+  /** The user code that sends and flushes while the producer is running it. */
+  readonly callbacks: readonly Callback[]
   /** The first is the producer's own. */
   readonly scopes: readonly ScopePlan[]
   readonly faults: readonly FaultName[]
@@ -39,18 +56,24 @@ export interface Plan {
   readonly badRecordChance: number
   /** A small batch is copied into its request. Only a large one is read from its own buffer, or compressed elsewhere. */
   readonly hasLargeRecords: boolean
+  /** Brokers hang up on a larger request, in storm and calm alike. */
+  readonly hangUpBytes: number
   readonly storms: number
   /** The producer is closed in the midst of the last storm, with this time limit. */
   readonly closesAbruptlyMs: number | undefined
 }
 
-/** A batch in doubt that meets a broker which has lost the producer's state can only fail as `unknown`. */
-export function isLostTrack({ faults, cluster }: Plan, { outcome, kafkaCode }: ProducerError): boolean {
-  if (outcome !== 'unknown') return false
-  if (kafkaCode === 'OUT_OF_ORDER_SEQUENCE_NUMBER') return faults.includes('lost end of a log')
-  return (
-    kafkaCode === 'UNKNOWN_PRODUCER_ID' && cluster.profile === '1.0' && faults.some((name) => FAULTS[name].losesState)
-  )
+export function isIdempotent({ options }: Plan): boolean {
+  return options.acks === undefined && options.idempotent !== false
+}
+
+/** Whether a leader asks the coordinator before it takes a transaction's first write. */
+export function verifiesWrites({ cluster }: Plan): boolean {
+  return Number(cluster.profile) >= 3.9
+}
+
+export function usesTransactionsV2({ cluster }: Plan): boolean {
+  return Number(cluster.profile) >= 4
 }
 
 export function drawPlan(dice: Dice): Plan {
@@ -67,13 +90,13 @@ export function drawPlan(dice: Dice): Plan {
       ? ['request from a dead connection']
       : isPatient
         ? ['disconnect', 'lost links']
-        : dice.pick([[], ['forgotten producer', 'too few replicas']])
+        : dice.pick([[], ['forgotten while idle', 'too few replicas']])
   const faults = (Object.keys(FAULTS) as FaultName[]).filter((name) => {
     const { harms, only } = FAULTS[name]
     const isDrawn = dice.chance(share) || (favoured.includes(name) && dice.chance(0.6))
     return isDrawn && !(isPatient && harms) && only !== (isTransactional ? 'plain' : 'transactions')
   })
-  const profile = dice.pick(['4.3', '4.3', '4.3', '3.9', '3.9', '2.8', '1.0'])
+  const profile = dice.pick(['4.4', '4.4', '4.3', '3.9', '3.9', '2.8', '1.0'])
   const scopeCount = isTransactional ? 1 : dice.pick([isPatient ? 2 : 1, 1, 2, 3])
   return {
     isPatient,
@@ -99,7 +122,13 @@ export function drawPlan(dice: Dice): Plan {
       offloadChance: 0.7,
       offloadLossChance: 0.1,
     },
-    options: { ...options, topics: names.length > 1 ? { beta: drawOverrides(dice, isPatient) } : undefined },
+    options: {
+      ...options,
+      ...(faults.includes('transaction timeout') && { transactionTimeoutMs: dice.int(1000, 3000) }),
+      topics: names.length > 1 ? { beta: drawOverrides(dice, isPatient) } : undefined,
+    },
+    producers: isTransactional ? 1 : dice.pick([1, 1, 2, 3]),
+    callbacks: dice.chance(0.3) ? CALLBACKS.filter(() => dice.chance(0.4)) : [],
     scopes: Array.from({ length: scopeCount }, (_, index) => drawScope(dice, index === 0, isTransactional)),
     faults,
     requestFaultChance: dice.pick([0.02, 0.08, 0.2]),
@@ -107,6 +136,7 @@ export function drawPlan(dice: Dice): Plan {
     burstGapMs: dice.pick([3, 15, 100]),
     badRecordChance: isPatient ? 0 : dice.pick([0, 0.01, isTransactional ? 0.03 : 0.1]),
     hasLargeRecords,
+    hangUpBytes: Infinity,
     storms: dice.pick([1, 1, 2, 2, 3]),
     closesAbruptlyMs: dice.maybe(isPatient ? 0 : 0.15, dice.pick([0, 5, 100, 2000])),
   }
@@ -123,7 +153,7 @@ function drawOptions(dice: Dice, isPatient: boolean, isTransactional: boolean, i
     idempotent: dice.maybe(0.06 * mayBeWeak, false),
     compression: dice.maybe(0.25, drawCodec(dice)),
     compressionThreads: isLarge ? 1 : 0,
-    partitioner: dice.maybe(0.3, dice.pick(['round-robin', 'random', 'crc32', byValueLength])),
+    partitioner: dice.maybe(0.3, dice.pick(['round-robin', 'random', 'crc32'])),
     lingerMs: dice.maybe(0.4, dice.pick([0, 2, 20])),
     batchBytes: dice.pick([1, 200, 500, 2000, undefined]),
     maxRequestBytes: dice.maybe(0.15, 1024),
@@ -138,10 +168,6 @@ function drawOptions(dice: Dice, isPatient: boolean, isTransactional: boolean, i
     maxIdleMs: dice.maybe(0.03, 3000),
     metadataMaxAgeMs: dice.maybe(0.03, 1000),
   }
-}
-
-function byValueLength({ value }: { value: Buffer | null }, partitions: readonly unknown[]): number {
-  return (value?.length ?? 0) % partitions.length
 }
 
 /** gzip costs several times as much as the rest of a seed. zstd is left out so that a seed is the same on every Node. */
@@ -167,6 +193,7 @@ function drawRules(dice: Dice, mayLimitSize: boolean): Plan['topics'][string] {
     replicationFactor: dice.maybe(0.3, 1),
     maxMessageBytes: dice.maybe(mayLimitSize ? 0.4 : 0, 500),
     compacted: dice.chance(0.3),
+    timestampType: dice.maybe(0.15, 'LogAppendTime'),
     timestampAfterMaxMs: 3_600_000,
   }
 }

@@ -1,7 +1,6 @@
 import './spoil-freed-buffers.ts'
-import type { ProducerError } from '../../lib/errors.ts'
 import { audit } from './audit.ts'
-import type { Client } from './client.ts'
+import type { TopicPartition } from './make-up.ts'
 import { PlainWorkload } from './plain-workload.ts'
 import { Stage } from './stage.ts'
 import type { Trace } from './trace.ts'
@@ -14,6 +13,11 @@ const MAX_STORM_MS = 4000
 /** Just over the idleness from which the producer allows that it has been forgotten. */
 const IDLE_MS = 61_000
 const MAX_RUN_MS = 500_000
+const MAX_BACKOFF_MS = 1000
+/** What a backlog adds to a recovery for each record, which may need a request of its own. */
+const RECORD_MS = 25
+/** The same for a record that has to draw several hang-ups before it can be called too large. */
+const OVERSIZE_RECORD_MS = 6 * MAX_BACKOFF_MS
 
 export interface SeedResult {
   /** The promises that were broken. */
@@ -30,7 +34,7 @@ export async function runSeed(seed: number, print: Trace | null = null): Promise
   try {
     const workload = new (plan.options.transactionalId === undefined ? PlainWorkload : TransactionWorkload)(stage)
     await world.runUntil(play(stage, workload), MAX_RUN_MS)
-    audit(stage, workload.clients)
+    audit(stage)
   } catch (thrown) {
     ledger.violations.push(print ? String((thrown as Error).stack) : String(thrown))
   }
@@ -39,9 +43,8 @@ export async function runSeed(seed: number, print: Trace | null = null): Promise
 }
 
 async function play(stage: Stage, workload: Workload): Promise<void> {
-  const { plan, weather, world, ledger } = stage
-  const closeAll = (timeoutMs?: number): Promise<unknown> =>
-    Promise.all(workload.clients.map((client) => close(stage, client, timeoutMs)))
+  const { plan, weather, world, ledger, clients } = stage
+  const closeAll = (timeoutMs?: number): Promise<unknown> => Promise.all(clients.map((each) => each.close(timeoutMs)))
   for (let storm = 1; storm <= plan.storms; storm++) {
     const isLast = storm === plan.storms
     weather.startStorm()
@@ -53,12 +56,16 @@ async function play(stage: Stage, workload: Workload): Promise<void> {
     cancelLimit()
     weather.endStorm()
     const idleFault = isLast ? null : weather.drawIdleFault()
-    if (isLast || idleFault) await Promise.all([workload.drain(), world.sleep(AFTERMATH_MS)])
+    if (isLast || idleFault) {
+      await Promise.all([inTime(stage, 'settling the backlog', () => workload.drain()), world.sleep(AFTERMATH_MS)])
+    }
     if (idleFault) await world.sleep(IDLE_MS).then(idleFault)
   }
   if (plan.closesAbruptlyMs === undefined) {
-    const counts = [...weather.partitionCounts]
-    await workload.recover(counts.flatMap(([topic, count]) => Array.from({ length: count }, (_, at) => [topic, at])))
+    const places = [...weather.partitionCounts].flatMap(([topic, count]) =>
+      Array.from({ length: count }, (_, partition): TopicPartition => [topic, partition]),
+    )
+    await inTime(stage, 'storing a new record in each partition', (untilMs) => workload.recover(places, untilMs))
   }
   await closeAll()
   await world.sleep(AFTERMATH_MS)
@@ -67,11 +74,22 @@ async function play(stage: Stage, workload: Workload): Promise<void> {
   await world.sleep(AFTERMATH_MS)
 }
 
-async function close({ ledger, trace }: Stage, client: Client, timeoutMs: number | undefined): Promise<void> {
-  await client.sleep(0)
-  trace?.(`  producer ${client.number} is to close`)
-  await client.producer.close({ timeoutMs }).catch((error: ProducerError) => {
-    ledger.require(error.code === 'FLUSH_FAILED', () => `close rejected with ${error.code}: ${error.message}`)
-  })
-  await client.settled()
+/** Work that starts in a calm has a time limit. */
+async function inTime(stage: Stage, what: string, work: (untilMs: number) => Promise<void>): Promise<void> {
+  const { clock } = stage.world
+  const limitMs = recoveryLimitMs(stage)
+  const startMs = clock.nowMs()
+  await work(startMs + limitMs)
+  const tookMs = Math.round(clock.nowMs() - startMs)
+  stage.ledger.require(clock.nowMs() <= startMs + limitMs, () => `${what} took ${tookMs} of ${limitMs} ms of calm`)
+}
+
+/** A link that the storm lost shows only when it is next used. So each broker may cost a timeout and a backoff. */
+function recoveryLimitMs({ plan, clients, ledger }: Stage): number {
+  const { requestTimeoutMs = 0, connectTimeoutMs = 0 } = plan.options
+  const pending = clients.reduce((sum, { producer }) => sum + producer.stats().records.pending, 0)
+  const oversize = ledger.entries.filter(({ record }) => record.value.length > plan.hangUpBytes).length
+  const brokerMs = requestTimeoutMs + MAX_BACKOFF_MS
+  const backlogMs = pending * RECORD_MS + Math.min(pending, oversize) * OVERSIZE_RECORD_MS
+  return AFTERMATH_MS + connectTimeoutMs + (plan.cluster.brokers + 1) * brokerMs + backlogMs
 }

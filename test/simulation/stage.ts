@@ -1,6 +1,8 @@
 import { seededRandom } from '../support/virtual-clock.ts'
 import { type VirtualWorld, virtualWorld } from '../support/virtual-world.ts'
+import type { Client } from './client.ts'
 import { Dice } from './dice.ts'
+import { History } from './history.ts'
 import { Ledger } from './ledger.ts'
 import { Logs } from './logs.ts'
 import { CONSUMED_TOPIC, drawPlan, type Plan } from './plan.ts'
@@ -12,7 +14,10 @@ export class Stage {
   readonly plan: Plan
   readonly world: VirtualWorld
   readonly logs: Logs
+  readonly history: History
   readonly weather: Weather
+  /** Every producer so far. */
+  readonly clients: Client[] = []
   readonly ledger = new Ledger()
   /** The rare things that happened. */
   readonly reached = new Set<string>()
@@ -24,7 +29,8 @@ export class Stage {
     const { cluster, topics, network } = this.plan
     this.world = virtualWorld({ ...cluster, topics: { ...topics, [CONSUMED_TOPIC]: 1 }, network, seed })
     this.trace = print && ((line) => print(`${this.world.clock.nowMs().toFixed(2).padStart(10)}  ${line}`))
-    this.logs = new Logs(this.world.cluster)
+    this.logs = new Logs(this.world)
+    this.history = new History(this.world, this.logs)
     this.weather = new Weather(this)
     for (const [name, value] of print ? Object.entries(this.plan) : []) {
       print?.(`${name}: ${show(value).replace(/\w+: undefined,? /g, '')}`)

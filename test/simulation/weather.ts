@@ -1,12 +1,12 @@
 import { ProducerError } from '../../lib/errors.ts'
 import type { FaultDetail } from '../../lib/testing/faults.ts'
+import type { ClusterInspector } from '../../lib/testing/inspector.ts'
 import type { SeenRequest } from '../../lib/testing/requests.ts'
 import type { VirtualCluster } from '../support/virtual-cluster.ts'
-import type { VirtualHost } from '../support/virtual-host.ts'
 import type { VirtualNetwork } from '../support/virtual-network.ts'
 import type { Dice } from './dice.ts'
 import { FAULTS, type FaultKind, type FaultName } from './faults.ts'
-import type { Logs } from './logs.ts'
+import { type History, type Place, producerOf } from './history.ts'
 import type { Plan } from './plan.ts'
 import type { Stage } from './stage.ts'
 import { showReply, showRequest } from './trace.ts'
@@ -18,37 +18,39 @@ export const AFTERMATH_MS = 2000
 
 /** Lets the plan's faults loose, and ends them. */
 export class Weather {
+  readonly plan: Plan
   readonly cluster: VirtualCluster
   readonly network: VirtualNetwork
   readonly dice: Dice
-  readonly logs: Logs
+  readonly history: History
   /** By topic; 0 while it is deleted. */
   readonly partitionCounts = new Map<string, number>()
   readonly stoppedBrokers = new Set<number>()
   readonly transactionalIds = new Set<string>()
-  /** The host that stalls strike. */
-  host: VirtualHost | null = null
+  /** The clusters that have been replaced, oldest first. */
+  readonly formerClusters: ClusterInspector[] = []
+  /** The connections on which Metadata lists no broker, for as long as they last. */
+  readonly ignorantConnections = new Set<number>()
+  /** The one broker that may be cut off from the controller for good. */
+  readonly strayBroker: number | undefined
   isStormy = false
-  /** The length of every stall so far, the current one included. */
-  stalledMs = 0
   readonly #stage: Stage
-  readonly #plan: Plan
   readonly #endings = new Set<() => void>()
   /** By request count: the held requests to be let go just before that one is read. */
   readonly #releases = new Map<number, () => void>()
   #requests = 0
   #producesInStorm = 0
-  #stalledUntilMs = 0
   #cancelNext = (): void => {}
 
   constructor(stage: Stage) {
     this.#stage = stage
-    this.#plan = stage.plan
+    this.plan = stage.plan
     this.cluster = stage.world.cluster
     this.network = stage.world.network
     this.dice = stage.newDice()
-    this.logs = stage.logs
+    this.history = stage.history
     for (const [topic, { partitions }] of Object.entries(stage.plan.topics)) this.partitionCounts.set(topic, partitions)
+    this.strayBroker = stage.plan.cluster.brokers > 1 ? this.someBroker() : undefined
     const strikes = this.#faultsThat('strike')
     this.cluster.onRequest((request) => this.#meet(request, strikes))
   }
@@ -56,7 +58,7 @@ export class Weather {
   startStorm(): void {
     const events = this.#faultsThat('happen')
     const planNext = (): void => {
-      this.#cancelNext = this.after(this.dice.int(1, this.#plan.faultGapMs), () => {
+      this.#cancelNext = this.after(this.dice.int(1, this.plan.faultGapMs), () => {
         FAULTS[this.#choose(events)].happen?.(this)
         planNext()
       })
@@ -83,7 +85,7 @@ export class Weather {
   }
 
   someBroker(): number {
-    return this.dice.int(1, this.#plan.cluster.brokers)
+    return this.dice.int(1, this.plan.cluster.brokers)
   }
 
   /** One broker, or `undefined` for all. */
@@ -101,7 +103,7 @@ export class Weather {
   }
 
   /** Runs `end` after a while, or when the storm ends. Returns a function that runs it now. */
-  endLater(end: () => void, delayMs = this.dice.scaled(5, this.#plan.faultGapMs * 4)): () => void {
+  endLater(end: () => void, delayMs = this.dice.scaled(5, this.plan.faultGapMs * 4)): () => void {
     const once = (): void => {
       if (this.#endings.delete(once)) end()
     }
@@ -120,30 +122,43 @@ export class Weather {
   }
 
   stall(durationMs: number, freezes: boolean): void {
-    const nowMs = this.#stage.world.clock.nowMs()
-    if (nowMs <= this.#stalledUntilMs) return
-    this.#stalledUntilMs = nowMs + durationMs
-    this.stalledMs += durationMs
-    if (freezes) this.host?.freeze(durationMs)
-    else this.host?.stall(durationMs)
+    const running = this.#stage.clients.filter(({ producer }) => producer.state !== 'stopped')
+    if (running.length > 0) this.dice.pick(running).stalls.strike(durationMs, freezes)
   }
 
   /** Returns a function that creates it anew. */
   deleteTopic(topic: string): () => void {
-    const rules = this.#plan.topics[topic]
-    this.logs.keep(topic)
+    const rules = this.plan.topics[topic]
     this.cluster.deleteTopic(topic)
     this.partitionCounts.set(topic, 0)
+    this.noteLoss({ topic })
     return () => {
+      this.history.note({ kind: 'forgotten', topic })
       this.cluster.createTopic(topic, rules)
       this.partitionCounts.set(topic, rules.partitions)
     }
+  }
+
+  /** Puts an empty cluster at the same addresses. What was wrong with the old one goes with it. */
+  replaceCluster(clusterId: string | undefined): void {
+    for (const end of this.#endings) end()
+    this.formerClusters.push(this.cluster.replace(clusterId === undefined ? {} : { clusterId }))
+    for (const [topic, { partitions }] of Object.entries(this.plan.topics)) this.partitionCounts.set(topic, partitions)
+    this.history.note({ kind: 'replacement' })
+    this.noteLoss({})
+  }
+
+  /** Records have been lost here, and with them what the brokers knew of their producers. */
+  noteLoss(place: Place): void {
+    this.#stage.logs.noteLosses()
+    this.history.note({ kind: 'forgotten', ...place })
   }
 
   expireTransactions(): void {
     for (const id of this.transactionalIds) {
       try {
         this.cluster.expireTransaction(id)
+        this.history.note({ kind: 'early abort' })
       } catch (thrown) {
         if (!(thrown instanceof ProducerError && thrown.code === 'INVALID_STATE')) throw thrown
       }
@@ -151,7 +166,7 @@ export class Weather {
   }
 
   #faultsThat(hook: keyof FaultKind): FaultName[] {
-    return this.#plan.faults.filter((name) => FAULTS[name][hook] !== undefined)
+    return this.plan.faults.filter((name) => FAULTS[name][hook] !== undefined)
   }
 
   #choose(names: readonly FaultName[]): FaultName {
@@ -160,15 +175,26 @@ export class Weather {
     return name
   }
 
+  /** The faults that outlast a storm. */
+  #standingFault(request: SeenRequest): FaultDetail | undefined {
+    if (request.api === 'Metadata' && this.ignorantConnections.has(request.connection.id)) {
+      return { error: 'UNKNOWN_TOPIC_OR_PARTITION', editReply: (body) => Object.assign(body, { brokers: [] }) }
+    }
+    if (request.sizeBytes <= this.plan.hangUpBytes) return undefined
+    for (const batch of request.batches) this.history.note({ kind: 'hang-up', producer: producerOf(request), batch })
+    return { drop: 'disconnect' }
+  }
+
   #meet(request: SeenRequest, strikes: readonly FaultName[]): FaultDetail | undefined {
     const { trace } = this.#stage
     if (++this.#requests > MAX_REQUESTS) throw new Error(`over ${MAX_REQUESTS} requests: a retry without pause or end`)
     this.#releases.get(this.#requests)?.()
     trace?.(showRequest(request))
-    let fault: FaultDetail | undefined
+    let fault = this.#standingFault(request)
     // The first writes after a calm, and the end of a transaction, are the moments at which most can go wrong.
     const isDelicate = request.api === 'EndTxn' || (request.api === 'Produce' && this.#producesInStorm++ < 3)
-    if (this.isStormy && strikes.length > 0 && this.dice.chance(isDelicate ? 0.3 : this.#plan.requestFaultChance)) {
+    const chance = isDelicate ? 0.3 : this.plan.requestFaultChance
+    if (fault === undefined && this.isStormy && strikes.length > 0 && this.dice.chance(chance)) {
       const name = this.dice.pick(strikes)
       fault = FAULTS[name].strike?.(this, request)
       if (fault !== undefined) this.#stage.reach(`fault: ${name}`, fault)

@@ -1,8 +1,10 @@
 import type { Connection } from '../../lib/testing/connection.ts'
 import { ClusterCore } from '../../lib/testing/core.ts'
 import type { Environment, Transport } from '../../lib/testing/environment.ts'
+import type { Services } from '../../lib/testing/exchange.ts'
 import type { ClusterInspector } from '../../lib/testing/inspector.ts'
 import type { CoreOptions } from '../../lib/testing/options.ts'
+import type { Partition } from '../../lib/testing/state/partition.ts'
 import type { Broker } from '../../lib/testing/state/topology.ts'
 
 /** The embedded cluster, reachable from a virtual network. Broker `id` starts at `broker-${id}:9092`. */
@@ -33,6 +35,16 @@ export class VirtualCluster extends ClusterCore {
     this.world = fresh
     other.world = old
     return other
+  }
+
+  /** Tells `witness` of each request that is acted on, on connections accepted from now on. */
+  setWitness(witness: Services['witness']): void {
+    this.services = { ...this.services, witness }
+  }
+
+  /** A partition's log itself. One that is deleted and made again is another object. */
+  logOf(topic: string, partition: number): Partition | undefined {
+    return this.world.partition(topic, partition)
   }
 
   /** The brokers on a host, stopped ones too. */

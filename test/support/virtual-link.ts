@@ -55,6 +55,11 @@ export class VirtualLink implements Link {
     this.#deliver = deliver
   }
 
+  /** The cluster's number for the connection at the other end, once it has been accepted. */
+  get connectionId(): number | undefined {
+    return this.#connection?.info.id
+  }
+
   /** Sends the first packet. `isListening` is asked when it arrives. */
   connect(isListening: () => boolean): void {
     this.#carry('request', () => {

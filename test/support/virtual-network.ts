@@ -120,6 +120,12 @@ export class VirtualNetwork {
     return link
   }
 
+  /** Whether the client's end of a connection has gone, which the broker may not know yet. */
+  isAbandoned(connectionId: number): boolean {
+    for (const link of this.openLinks) if (link.connectionId === connectionId) return false
+    return true
+  }
+
   nextLatencyMs(): number {
     return this.jitterMs === 0 ? this.latencyMs : this.latencyMs + this.#random() * this.jitterMs
   }
