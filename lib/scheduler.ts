@@ -1,3 +1,4 @@
+import { Heap } from './heap.ts'
 import type { Host } from './host.ts'
 
 export const NEVER = Number.POSITIVE_INFINITY
@@ -30,7 +31,7 @@ export class Scheduler {
   readonly #host: Host
   readonly #pump: () => void
   readonly #crash: (thrown: unknown) => void
-  readonly #heap: Alarm[] = []
+  readonly #alarms = new Heap<Alarm>((one, other) => one.atMs < other.atMs)
   readonly #wake = new Alarm(() => {})
   #userTasks: (() => void)[] = []
   #userTasksRequested = false
@@ -99,16 +100,9 @@ export class Scheduler {
   /** Moves the alarm to `atMs`; `NEVER` cancels it. From outside a pump, request one too: it arms the timer. */
   set(alarm: Alarm, atMs: number): void {
     if (atMs === alarm.atMs || this.#stopped) return
-    const heap = this.#heap
-    const index = alarm.heapIndex
     alarm.atMs = atMs
-    if (atMs !== NEVER) {
-      this.#sift(alarm, index === -1 ? heap.push(alarm) - 1 : index)
-      return
-    }
-    alarm.heapIndex = -1
-    const last = heap.pop() as Alarm
-    if (last !== alarm) this.#sift(last, index)
+    if (atMs === NEVER) this.#alarms.delete(alarm)
+    else this.#alarms.place(alarm)
   }
 
   /** The jittered time of the next try, after `failures` in a row. */
@@ -123,7 +117,7 @@ export class Scheduler {
   stop(): void {
     this.#stopped = true
     this.#cancelTimer?.()
-    this.#heap.length = 0
+    while (this.#alarms.first !== undefined) this.#alarms.delete(this.#alarms.first)
   }
 
   readonly #requestedPump = (): void => {
@@ -142,37 +136,20 @@ export class Scheduler {
     this.#cancelTimer?.()
     this.dueThroughMs = throughMs
     const due: Alarm[] = []
-    while (this.#heap.length > 0 && this.#heap[0].atMs <= throughMs) {
-      due.push(this.#heap[0])
-      this.set(this.#heap[0], NEVER)
+    for (let alarm = this.#alarms.first; alarm !== undefined && alarm.atMs <= throughMs; alarm = this.#alarms.first) {
+      due.push(alarm)
+      this.set(alarm, NEVER)
     }
     for (const alarm of due) alarm.task()
   }
 
   /** A timer that is set too early is left to fire, so that a stream of sends touches no timer. */
   #armTimer(): void {
-    if (this.#heap.length === 0 || this.#heap[0].atMs >= this.#timerAtMs) return
+    const atMs = this.#alarms.first?.atMs ?? NEVER
+    if (atMs >= this.#timerAtMs) return
     this.#cancelTimer?.()
-    this.#timerAtMs = this.#heap[0].atMs
+    this.#timerAtMs = atMs
     const delayMs = Math.min(MAX_TIMER_MS, Math.max(1, Math.ceil(this.#timerAtMs - this.#host.nowMs())))
     this.#cancelTimer = this.#host.startTimer(delayMs, this.#timerFired)
-  }
-
-  #sift(alarm: Alarm, index: number): void {
-    const heap = this.#heap
-    for (;;) {
-      let next = (index - 1) >> 1
-      if (index === 0 || heap[next].atMs <= alarm.atMs) {
-        next = index * 2 + 1
-        if (next + 1 < heap.length && heap[next + 1].atMs < heap[next].atMs) next++
-        if (next >= heap.length || heap[next].atMs >= alarm.atMs) break
-      }
-      heap[index] = heap[next]
-      heap[index].heapIndex = index
-      heap[next] = alarm
-      index = next
-    }
-    heap[index] = alarm
-    alarm.heapIndex = index
   }
 }

@@ -141,7 +141,10 @@ function topicStats(engine: Engine, topic: Topic, nowMs: number): TopicStats {
 function queueStats(engine: Engine, queues: readonly PartitionQueue[], nowMs: number): QueueStats {
   const counters = queues.map((queue) => queue.counters ?? new BatchCounters())
   const total = (name: keyof BatchCounters): number => counters.reduce((sum, each) => sum + each[name], 0)
-  const waiting = queues.flatMap((queue) => queue.batches).filter((batch) => !batch.abandoned)
+  const waiting = queues
+    .flatMap((queue) => [...queue.batches])
+    .filter((batch) => !batch.abandoned)
+    .map((batch) => batch.sifted?.source ?? batch)
   const batches = total('deliveredBatches')
   return {
     delivered: total('deliveredRecords'),
@@ -161,7 +164,7 @@ function queueStats(engine: Engine, queues: readonly PartitionQueue[], nowMs: nu
 
 function queueFault(engine: Engine, queue: PartitionQueue): FaultStats | null {
   const { batches, topic, partition } = queue
-  if (batches.length === 0 || topic.partitions[partition]?.leader !== null)
+  if (batches.size === 0 || topic.partitions[partition]?.leader !== null)
     return faultStats(engine.dispatcher.faultOf(queue))
   const message = `The cluster names no live leader for partition ${partition} of topic ${topic.name}.`
   return { code: 'BROKER_REFUSED', kafkaCode: 'LEADER_NOT_AVAILABLE', message }

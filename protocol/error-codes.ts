@@ -2,6 +2,7 @@
 
 export const UNKNOWN_SERVER_ERROR = -1
 export const NONE = 0
+export const OFFSET_OUT_OF_RANGE = 1
 export const CORRUPT_MESSAGE = 2
 export const UNKNOWN_TOPIC_OR_PARTITION = 3
 export const LEADER_NOT_AVAILABLE = 5

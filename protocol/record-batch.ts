@@ -17,6 +17,7 @@ const PRODUCER_ID_AT = 43
 const EPOCH_AT = 51
 const SEQUENCE_AT = 53
 const COUNT_AT = 57
+const LOG_APPEND_TIME = 0x08
 const TRANSACTIONAL = 0x10
 const SEQUENCE_MODULUS = 2 ** 31
 
@@ -51,6 +52,61 @@ export function stampBatch(
   bytes.writeInt32BE(identity === null ? -1 : sequence, SEQUENCE_AT)
   bytes.writeInt32BE(shape.count, COUNT_AT)
   bytes.writeUInt32BE(crc32c(bytes, ATTRIBUTES_AT, shape.wireBytes), CRC_AT)
+}
+
+/** What the header of a batch in a log says. */
+export interface StoredHeader {
+  readonly baseOffset: bigint
+  /** The offset after its last. Compaction takes records out, and leaves this as it was. */
+  readonly endOffset: bigint
+  readonly producerId: bigint
+  readonly epoch: number
+  readonly sequence: number
+  readonly count: number
+  readonly baseTimestampMs: number
+  /** When the broker stored it, on a topic that uses LogAppendTime. */
+  readonly logAppendTimeMs: number | null
+}
+
+/**
+ * The headers among fetched records, up to the first that is cut short or makes no sense. A message from before Kafka
+ * 0.11 has no producer, and is given as one record.
+ */
+export function readStoredHeaders(records: Buffer): StoredHeader[] {
+  const headers: StoredHeader[] = []
+  for (let at = 0; at + MAGIC_AT < records.length; at += LEADER_EPOCH_AT + records.readInt32BE(at + LENGTH_AT)) {
+    const isBatch = records[at + MAGIC_AT] >= 2
+    const leastBytes = isBatch ? BATCH_HEADER_BYTES : MAGIC_AT + 1
+    if (Math.min(records.length - at, LEADER_EPOCH_AT + records.readInt32BE(at + LENGTH_AT)) < leastBytes) break
+    const baseOffset = records.readBigInt64BE(at)
+    headers.push(
+      isBatch
+        ? {
+            baseOffset,
+            endOffset: baseOffset + BigInt(records.readInt32BE(at + LAST_OFFSET_DELTA_AT) + 1),
+            producerId: records.readBigInt64BE(at + PRODUCER_ID_AT),
+            epoch: records.readInt16BE(at + EPOCH_AT),
+            sequence: records.readInt32BE(at + SEQUENCE_AT),
+            count: records.readInt32BE(at + COUNT_AT),
+            baseTimestampMs: Number(records.readBigInt64BE(at + BASE_TIMESTAMP_AT)),
+            logAppendTimeMs:
+              records.readInt16BE(at + ATTRIBUTES_AT) & LOG_APPEND_TIME
+                ? Number(records.readBigInt64BE(at + MAX_TIMESTAMP_AT))
+                : null,
+          }
+        : {
+            baseOffset,
+            endOffset: baseOffset + 1n,
+            producerId: -1n,
+            epoch: -1,
+            sequence: -1,
+            count: 1,
+            baseTimestampMs: -1,
+            logAppendTimeMs: null,
+          },
+    )
+  }
+  return headers
 }
 
 /** Sequences count records and wrap at 2^31, within one epoch. */

@@ -8,6 +8,7 @@ import encodeRecord from 'kafkajs/src/protocol/recordBatch/record/v0/index.js'
 import batches from 'kafkajs/src/protocol/recordBatch/v0/index.js'
 import { createMechanism } from '../lib/sasl/index.ts'
 import type { Api, Throttled } from '../protocol/api/api.ts'
+import { LATEST } from '../protocol/api/list-offsets.ts'
 import { isRetriable } from '../protocol/error-codes.ts'
 import { decodeResponse, encodeRequest, FrameReader } from '../protocol/frame.ts'
 import { type BrokerVersions, chooseVersion } from '../protocol/versions.ts'
@@ -72,6 +73,16 @@ async function captureProduce(cluster: KafkaCluster, replies: CapturedReply[], o
     await produce('success', connections[leader - 1], version, ['a'])
     if (version >= 8) await produce('second record has no key', connections[leader - 1], version, ['a', null])
     if (version >= 10) await produce('sent to a follower', connections[2 - leader], version, ['a'])
+  }
+  for (const version of shared(APIS.ListOffsets, offered)) {
+    const topics = [{ name, partitions: [{ partition: 0, timestamp: LATEST }] }]
+    await connections[leader - 1]('success', APIS.ListOffsets, version, { readCommitted: false, topics })
+  }
+  for (const version of shared(APIS.Fetch, offered)) {
+    // The limit cuts the third batch short.
+    const topics = [{ name, partitions: [{ partition: 0, offset: 0n, maxBytes: 170 }] }]
+    const request = { maxWaitMs: 0, minBytes: 0, maxBytes: 170, readCommitted: false, topics }
+    await connections[leader - 1]('success', APIS.Fetch, version, request)
   }
 }
 

@@ -23,7 +23,7 @@ const LAYERS: readonly (readonly string[])[] = [
 
 /** The types, checks and small tools that every layer above the protocol may use. */
 const BASE = [
-  ...['errors', 'events', 'host', 'nearest-name', 'options', 'records', 'runtime', 'scheduler'],
+  ...['errors', 'events', 'heap', 'host', 'nearest-name', 'options', 'records', 'runtime', 'scheduler'],
   ...['config', 'properties', 'sasl'],
 ]
 

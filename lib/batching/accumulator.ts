@@ -133,7 +133,7 @@ export class Accumulator {
     const { unrouted } = topic
     if (unrouted === null) return
     // A user's partitioner may send records from here. They join the end of this queue.
-    for (let source = unrouted.batches[0]; source !== undefined; source = unrouted.batches[0]) {
+    for (let source = unrouted.batches.first; source !== null; source = unrouted.batches.first) {
       if (source.phase === 'open') this.seal(source)
       else if (goesAnywhere(source)) {
         this.#moveWhole(source)
@@ -211,7 +211,7 @@ export class Accumulator {
   #hold(unrouted: PartitionQueue, partition: number, owner: Owner, context: unknown, waiter: Waiter | null): void {
     if (!this.#appendQuickly(unrouted, owner, context, waiter))
       this.#appendWithCare(unrouted, false, owner, context, waiter)
-    const batch = unrouted.batches[unrouted.batches.length - 1]
+    const batch = unrouted.batches.last as Batch
     if (this.#stager.fields.key !== null) batch.hasHeldKeys = true
     if (partition === NO_PARTITION) return
     batch.askedPartitions ??= []
@@ -285,7 +285,7 @@ export class Accumulator {
     const partition = entry.waiter?.withdrawal ?? this.#partitionOf(topic, entry)
     if (partition instanceof ProducerError) {
       const piece = pieceOf(this.store, source, [entry])
-      source.queue.batches.unshift(piece)
+      source.queue.batches.insert(piece, source)
       this.#listener.rejected(piece, partition)
       return
     }

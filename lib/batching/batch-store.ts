@@ -1,6 +1,6 @@
 import { RECORD_SLACK_BYTES, type RecordFields } from '../../protocol/record.ts'
 import { invariant } from '../errors.ts'
-import { Batch, bufferBytesFor, type Owner, sizeAlone, type Waiter } from './batch.ts'
+import { Batch, bufferBytesFor, type Owner, sizeAlone, type Terms, type Waiter } from './batch.ts'
 import { BATCH_OVERHEAD_BYTES, Budget, CONTEXT_BYTES, RUN_BYTES, WAITER_BYTES } from './budget.ts'
 import { BufferPool, sizeClassFor } from './buffer-pool.ts'
 import type { PartitionQueue } from './topic.ts'
@@ -30,6 +30,7 @@ function chargeOf(batch: Batch): number {
 export class BatchStore {
   readonly budget: Budget
   readonly pool: BufferPool
+  readonly #byExclusiveTerms = new Map<Terms, Set<Batch>>()
 
   constructor(maxBufferBytes: number) {
     this.budget = new Budget(maxBufferBytes)
@@ -55,6 +56,9 @@ export class BatchStore {
     batch.maxTimestampMs = record.timestampMs
     topic.pendingBytes += batch.rawBytes
     this.#append(batch, record, size)
+    if (batch.terms.exclusive) {
+      this.#byExclusiveTerms.set(batch.terms, (this.#byExclusiveTerms.get(batch.terms) ?? new Set<Batch>()).add(batch))
+    }
     return batch
   }
 
@@ -83,7 +87,8 @@ export class BatchStore {
 
   /** Moves the oldest batch of its queue, and what it is charged, to the end of another queue of the topic. */
   move(batch: Batch, queue: PartitionQueue): void {
-    invariant(batch.queue.batches.shift() === batch, 'only the oldest batch moves')
+    invariant(batch.queue.batches.first === batch, 'only the oldest batch moves')
+    batch.queue.batches.delete(batch)
     batch.queue.heldBytes -= chargeOf(batch)
     queue.heldBytes += chargeOf(batch)
     batch.queue = queue
@@ -93,16 +98,40 @@ export class BatchStore {
   /** Takes the batch out of its queue for good, with `successors` in its place. */
   remove(batch: Batch, successors: readonly Batch[] | null = null): void {
     const { queue } = batch
-    const { batches } = queue
-    const index = batches.indexOf(batch)
-    invariant(index !== -1, 'a batch leaves its queue once')
-    if (index === 0 && successors === null) batches.shift()
-    else for (const later of [...(successors ?? []), ...batches.splice(index).slice(1)]) batches.push(later)
+    invariant(queue.batches.has(batch), 'a batch leaves its queue once')
+    if (successors !== null) for (const successor of successors) queue.batches.insert(successor, batch)
+    queue.batches.delete(batch)
     if (queue.open === batch) queue.open = null
-    if (batches.length === 0) queue.hasMixedDeadlines = false
-    queue.topic.pendingBytes -= batch.rawBytes + batch.overheadBytes
+    if (batch.sifted !== null) this.free(batch.sifted.source)
+    this.free(batch)
+  }
+
+  /** Puts `carrier` in the place of `source`, which keeps its memory until the carrier is removed. */
+  swap(source: Batch, carrier: Batch): void {
+    source.queue.batches.insert(carrier, source)
+    source.queue.batches.delete(source)
+  }
+
+  /** Is done with a batch that is in no queue. */
+  free(batch: Batch): void {
+    const { terms } = batch
+    batch.queue.topic.pendingBytes -= batch.rawBytes + batch.overheadBytes
     batch.phase = 'gone'
+    const siblings = terms.exclusive ? this.#byExclusiveTerms.get(terms) : undefined
+    if (siblings?.delete(batch) && siblings.size === 0) this.#byExclusiveTerms.delete(terms)
     this.release(batch)
+  }
+
+  /** The queued batches of the one scope that has these exclusive terms, each partition's in order. */
+  batchesOn(terms: Terms): Batch[] {
+    const queued = [...(this.#byExclusiveTerms.get(terms) ?? [])].filter((batch) => batch.queue.batches.has(batch))
+    const ordered: Batch[] = []
+    // The pieces of a split share a serial, so only the queue knows their order.
+    for (const first of queued.sort((one, other) => one.serial - other.serial)) {
+      if (first.previous?.serial === first.serial) continue
+      for (let batch: Batch | null = first; batch?.serial === first.serial; batch = batch.next) ordered.push(batch)
+    }
+    return ordered
   }
 
   /** Ends one hold. A socket may still be reading a settled batch, so the buffer is reused only after the last. */

@@ -10,6 +10,7 @@ import {
 } from '../../protocol/record.ts'
 import { BATCH_HEADER_BYTES } from '../../protocol/record-batch.ts'
 import type { ProducerError } from '../errors.ts'
+import type { BatchState, Doubt } from './batch-state.ts'
 import type { PartitionQueue, Topic } from './topic.ts'
 
 /** How patient a scope is. Only records on equal terms share a batch. */
@@ -26,6 +27,8 @@ export const USUAL_TERMS: Terms = { deliveryTimeoutMs: null, retriesRefusals: fa
 /** Whose records a run of a batch holds. Every `retain` is followed by one `release`. */
 export interface Owner {
   readonly terms: Terms
+  /** Once one of its records fails, the producer sends no more. */
+  readonly stopsProducer: boolean
   retain(topic: Topic): void
   release(): void
   /** Tells the fate of the records from `start` up to `end`, just before their `release`. Runs no user code. */
@@ -57,18 +60,30 @@ export interface Failed {
 
 export type Fate = Stored | Failed
 
-/** The broker's last word on a batch, kept until the batches before it have settled. */
-export type Ruling =
-  | Fate
+/** An answer that sending the same batch again would not change. */
+export type Refused =
+  | Failed
   | { readonly kind: 'too-large'; readonly error: ProducerError }
   /** `culprits` has the positions of the bad records, if the broker named them. */
   | { readonly kind: 'invalid'; readonly error: ProducerError; readonly culprits: ReadonlySet<number> }
-  | { readonly kind: 'out-of-sequence'; readonly error: ProducerError }
+
+/** The broker's last word on a batch, kept until the batches before it have settled. */
+export type Ruling = Stored | Refused | { readonly kind: 'out-of-sequence'; readonly error: ProducerError }
+
+/** The batch whose sound records another carries, and the errors of the rest by their positions in it. */
+export interface Sifted {
+  readonly source: Batch
+  readonly culprits: ReadonlyMap<number, ProducerError>
+}
 
 /** Records for one partition, encoded in place behind room for the header. Its size is always exact. */
 export class Batch {
   /** Changes only while the batch waits for its topic's partitions. */
   queue: PartitionQueue
+  /** Its place in the queue's `BatchList`. */
+  previous: Batch | null = null
+  next: Batch | null = null
+  heapIndex = -1
   /** Rises with each batch opened. */
   readonly serial: number
   readonly terms: Terms
@@ -113,9 +128,10 @@ export class Batch {
   /** Whether the header in `bytes` is current. */
   stamped = false
   attempts = 0
-  inFlight = false
-  /** An attempt may have been stored. The batch is then frozen: never split, never renumbered. */
-  inDoubt = false
+  state: BatchState = 'queued'
+  /** Set if an attempt may have stored it. It then keeps its records and its sequence until the doubt is settled. */
+  doubt: Doubt | null = null
+  sifted: Sifted | null = null
   /** Nothing else of its partition may be in flight beside it. */
   travelsAlone = false
   /** Its owners were told `unknown` at its deadline, but it keeps its place, as others' sequences depend on it. */

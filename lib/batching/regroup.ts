@@ -1,11 +1,12 @@
 import type { RecordFields } from '../../protocol/record.ts'
-import { sequenceAfter } from '../../protocol/record-batch.ts'
-import { invariant } from '../errors.ts'
+import type { ProducerError } from '../errors.ts'
 import type { Batch, Owner, Waiter } from './batch.ts'
 import type { BatchStore } from './batch-store.ts'
 import { NO_PARTITION } from './topic.ts'
 
 // Moving records between batches is rare, so they are decoded on demand rather than remembered.
+
+const MAX_UNHALVED_RECORDS = 64
 
 /** One record of a batch, with all that the batch knows of it. */
 export interface Entry {
@@ -54,25 +55,36 @@ export function replace(store: BatchStore, source: Batch, pieces: readonly Batch
   store.remove(source, pieces)
 }
 
-/**
- * Cuts a refused batch before each record for which `cutsBefore` holds. The pieces cover the same sequences, and go
- * one at a time. Returns each piece with the position that its first record had.
- */
-export function split(store: BatchStore, batch: Batch, cutsBefore: (entry: Entry) => boolean): Map<Batch, number> {
-  invariant(!batch.inDoubt, 'a batch in doubt is never split, as the broker would not know the pieces for repeats')
+/** The batch's records, cut before each one for which `cutsBefore` holds. */
+export function groupsOf(batch: Batch, cutsBefore: (entry: Entry) => boolean): Entry[][] {
   const groups: Entry[][] = []
   for (const entry of entriesOf(batch)) {
     if (cutsBefore(entry) || entry.index === 0) groups.push([])
     groups[groups.length - 1].push(entry)
   }
-  const pieces = new Map<Batch, number>()
-  for (const group of groups) {
-    const piece = pieceOf(store, batch, group)
-    piece.identity = batch.identity
-    piece.sequence = sequenceAfter(batch.sequence, group[0].index)
-    piece.travelsAlone = true
-    pieces.set(piece, group[0].index)
-  }
-  replace(store, batch, [...pieces.keys()])
+  return groups
+}
+
+/** Puts a batch for each of those groups in the batch's place, and returns them. */
+export function split(store: BatchStore, batch: Batch, cutsBefore: (entry: Entry) => boolean): Batch[] {
+  const pieces = groupsOf(batch, cutsBefore).map((group) => pieceOf(store, batch, group))
+  replace(store, batch, pieces)
   return pieces
+}
+
+/**
+ * Gives each withdrawn record a batch of its own, in front of the rest, and returns those with their errors. A long
+ * remainder is halved, so that withdrawing records one at a time does not copy all the others each time.
+ */
+export function takeOutWithdrawn(store: BatchStore, batch: Batch): Map<Batch, ProducerError> {
+  const withdrawn = new Map<Batch, ProducerError>()
+  const kept: Entry[] = []
+  for (const entry of entriesOf(batch)) {
+    if (entry.waiter?.withdrawal) withdrawn.set(pieceOf(store, batch, [entry]), entry.waiter.withdrawal)
+    else kept.push(entry)
+  }
+  const groups = kept.length > MAX_UNHALVED_RECORDS ? [kept.splice(0, kept.length >> 1), kept] : [kept]
+  const rest = groups.filter((group) => group.length > 0).map((group) => pieceOf(store, batch, group))
+  replace(store, batch, [...withdrawn.keys(), ...rest])
+  return withdrawn
 }

@@ -1,6 +1,7 @@
 import type { TopicSettings } from '../config/settings.ts'
 import type { PartitionInfo } from '../records.ts'
 import type { Batch } from './batch.ts'
+import { BatchList } from './batch-list.ts'
 
 /** The partition of records that wait for their topic's partitions to be known. */
 export const NO_PARTITION = -1
@@ -19,15 +20,13 @@ export class BatchCounters {
 export class PartitionQueue {
   readonly topic: Topic
   readonly partition: number
-  readonly batches: Batch[] = []
+  readonly batches = new BatchList()
   /** The last batch, while it takes records. */
   open: Batch | null = null
   /** The size of the last batch sealed. The next one's buffer starts near it. */
   usualBytes = 0
   /** What the budget is charged for this queue. */
   heldBytes = 0
-  /** Scopes with deadlines of their own have written here, so the oldest batch may not be the first to expire. */
-  hasMixedDeadlines = false
   counters: BatchCounters | null = null
 
   constructor(topic: Topic, partition: number) {
@@ -36,8 +35,7 @@ export class PartitionQueue {
   }
 
   push(batch: Batch): void {
-    if (batch.deadlineMs < (this.batches.at(-1)?.deadlineMs ?? 0)) this.hasMixedDeadlines = true
-    this.batches.push(batch)
+    this.batches.insert(batch, null)
   }
 }
 
@@ -84,7 +82,7 @@ export class Topic {
 
   /** How many batches wait for a partition. */
   depthOf(partition: number): number {
-    return this.#queues[partition]?.batches.length ?? 0
+    return this.#queues[partition]?.batches.size ?? 0
   }
 
   queues(): PartitionQueue[] {
@@ -100,7 +98,7 @@ export class Topic {
     while (this.#queues.length < partitions.length) this.#queues.push(this.#strays.get(this.#queues.length))
     for (const [partition, queue] of this.#strays) {
       const isAdopted = partition < this.#queues.length
-      if (!isAdopted && queue.batches.length > 0) continue
+      if (!isAdopted && queue.batches.size > 0) continue
       if (!isAdopted) this.pastFailures += queue.counters?.failedRecords ?? 0
       this.#strays.delete(partition)
     }

@@ -5,11 +5,16 @@ import type { Address } from '../host.ts'
 import type { Runtime } from '../runtime.ts'
 import { NEVER } from '../scheduler.ts'
 import type { Connection } from './connection.ts'
+import { Continuity } from './continuity.ts'
 import { Endpoint, type EndpointListener } from './endpoint.ts'
-import { Peer } from './peer.ts'
+import { misroutedFault, Peer } from './peer.ts'
 
 /** A dial or a request that has taken this long no longer keeps us from trying another broker. */
 export const PATIENCE_MS = 1000
+/** When every open connection has given this many answers that bring no progress, another broker is dialled. */
+const FRUITLESS_BEFORE_DIAL = 2
+/** The seeds must lead to another cluster for this long before it takes the place of one that still answers. */
+const DEFECTION_MS = 60_000
 
 /** A broker's two connections: high-priority topics have their own, so that they never queue behind bulk requests. */
 export interface Broker {
@@ -18,9 +23,16 @@ export interface Broker {
   readonly high: Endpoint
 }
 
+/** Of two with a usable connection: the one passed over longer ago, or else the less busy. */
+function isBetter(one: Endpoint, other: Endpoint): boolean {
+  if (one.passedOverAtMs !== other.passedOverAtMs) return one.passedOverAtMs < other.passedOverAtMs
+  return (one.connection as Connection).inFlight < (other.connection as Connection).inFlight
+}
+
 /** The seeds and the brokers that metadata names, and whether any of them can be reached. */
 export class Brokers implements EndpointListener {
   readonly byId = new Map<number, Broker>()
+  readonly continuity = new Continuity()
   state: 'idle' | 'online' | 'offline' = 'idle'
   everAnswered = false
   /** Why the latest dial failed. Cleared by any answer. */
@@ -38,6 +50,9 @@ export class Brokers implements EndpointListener {
   #resolvedAtMs = Number.NEGATIVE_INFINITY
   #resolveAtMs = Number.NEGATIVE_INFINITY
   #resolveFailures = 0
+  #nextSpareDialAtMs = Number.NEGATIVE_INFINITY
+  /** The first and the latest of a run of answers in which a seed named another cluster. */
+  #strangers: { readonly sinceMs: number; readonly atMs: number } | null = null
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime
@@ -52,22 +67,52 @@ export class Brokers implements EndpointListener {
   }
 
   /**
-   * A connection for a request that any broker can answer, avoiding those that are stuck. With `mayDial` it sees to it
+   * A connection for a request that any broker can answer, avoiding those that are stuck or unhelpful. With `mayDial` it sees to it
    * that there will be one, and that a pump follows.
    */
   anyConnection(mayDial: boolean): Connection | null {
     const { nowMs } = this.#runtime.scheduler
-    let best: Connection | null = null
+    let best: Endpoint | null = null
     let slow: Connection | null = null
     for (const endpoint of this.#candidates()) {
       const connection = endpoint.usable()
       if (connection === null) continue
       if (nowMs - connection.busySinceMs > PATIENCE_MS || nowMs < connection.throttledUntilMs) {
         if (slow === null || connection.busySinceMs > slow.busySinceMs) slow = connection
-      } else if (best === null || connection.inFlight < best.inFlight) best = connection
+      } else if (best === null || isBetter(endpoint, best)) best = endpoint
     }
-    if (best !== null || !mayDial) return best
-    return this.#dialAnother() ? null : slow
+    if (best === null) return !mayDial || this.#dialAnother() ? null : slow
+    if (mayDial && best.fruitlessAnswers >= FRUITLESS_BEFORE_DIAL && nowMs >= this.#nextSpareDialAtMs) {
+      if (this.#dialAnother()) this.#nextSpareDialAtMs = nowMs + PATIENCE_MS
+    }
+    return best.connection
+  }
+
+  /** The connection's answer brought no progress, so others are asked first, and in the end it is given up. */
+  passOver(connection: Connection): void {
+    this.#candidates()
+      .find((endpoint) => endpoint.connection === connection)
+      ?.passOver()
+  }
+
+  /**
+   * Takes the cluster id that a connection has given. Returns false, and closes the connection, if it leads to a
+   * stranger. Only a seed can say that another cluster is ours now, as a broker's old address may go to anyone.
+   */
+  verify(connection: Connection, clusterId: string | null): boolean {
+    const known = this.continuity.clusterId
+    if (clusterId !== null && known !== null && clusterId !== known) {
+      if (connection.peer.id !== null || this.#staysLoyal(connection)) {
+        connection.close(misroutedFault(connection.peer, `cluster ${clusterId}, not ${known}`))
+        return false
+      }
+      this.#runtime.watcher.log('warn', `The cluster's id changed from ${known} to ${clusterId}.`)
+      for (const other of this.#connections) if (other !== connection) other.close(null)
+      for (const id of this.byId.keys()) this.#remove(id)
+    }
+    if (clusterId !== null) this.continuity.adopt(clusterId)
+    connection.isVerified = true
+    return true
   }
 
   /** Whether every broker and seed has failed a dial since `sinceMs`. */
@@ -117,8 +162,10 @@ export class Brokers implements EndpointListener {
     this.#connections.add(connection)
   }
 
-  closed(connection: Connection): void {
+  closed(connection: Connection, fault: ProducerError | null): void {
     this.#connections.delete(connection)
+    if (fault?.kafkaCode !== 'REBOOTSTRAP_REQUIRED' || connection.peer.id === null) return
+    if (!this.#stillAnswers(connection)) this.rebootstrap()
   }
 
   answered(peer: Peer): void {
@@ -150,6 +197,23 @@ export class Brokers implements EndpointListener {
     this.#runtime.watcher.log('warn', `No broker can be reached. ${fault.message}`)
   }
 
+  /** Whether some other connection to the cluster that we know is open, and not stuck. */
+  #stillAnswers(except: Connection): boolean {
+    const { nowMs } = this.#runtime.scheduler
+    return [...this.#connections].some(
+      (other) =>
+        other !== except && other.isVerified && other.state === 'ready' && nowMs - other.busySinceMs <= PATIENCE_MS,
+    )
+  }
+
+  #staysLoyal(seed: Connection): boolean {
+    const { nowMs } = this.#runtime.scheduler
+    const run = this.#strangers
+    const sinceMs = run !== null && nowMs - run.atMs < DEFECTION_MS ? run.sinceMs : nowMs
+    this.#strangers = { sinceMs, atMs: nowMs }
+    return nowMs - sinceMs < DEFECTION_MS && this.#stillAnswers(seed)
+  }
+
   #candidates(): Endpoint[] {
     return [...Array.from(this.byId.values(), ({ normal }) => normal), ...this.#seeds.values()]
   }
@@ -177,11 +241,11 @@ export class Brokers implements EndpointListener {
     return true
   }
 
-  /** Asks for the seeds at first, and again whenever all of them have failed. */
+  /** Asks for the seeds at first, and again whenever all of them have failed or been given up. */
   #refreshSeeds(): void {
     const { scheduler, host } = this.#runtime
     const spent = [...this.#seeds.values()].every(
-      ({ dialFailedAtMs }) => (dialFailedAtMs ?? -NEVER) > this.#resolvedAtMs,
+      ({ dialFailedAtMs, givenUpAtMs }) => Math.max(dialFailedAtMs ?? -NEVER, givenUpAtMs) > this.#resolvedAtMs,
     )
     if (this.#resolving || !spent) return
     if (scheduler.nowMs < this.#resolveAtMs) {

@@ -6,7 +6,7 @@ import { ProducerError } from '../errors.ts'
 import type { Link } from '../host.ts'
 import type { Runtime } from '../runtime.ts'
 import { Alarm, NEVER } from '../scheduler.ts'
-import { type Agreement, SOFTWARE, shakeHands } from './handshake.ts'
+import { type Agreement, type Greeting, SOFTWARE, shakeHands } from './handshake.ts'
 import { closedFault, connectionFault, type Peer } from './peer.ts'
 
 /** Until the peer has shown itself to be Kafka, a reply may claim no more than this. */
@@ -49,6 +49,12 @@ export class Connection {
   stage: Stage = 'dial'
   versions: BrokerVersions = new Map()
   transactionVersion = 0
+  /** Its place among the producer's connections, by when they became ready. 0 until then. */
+  serial = 0
+  /** It is known to lead to the cluster that we know. */
+  isVerified = false
+  /** The far end closed it. */
+  wasHungUp = false
   /** It was closed because a wait ran out. */
   timedOut = false
   /** It has carried a request that gets no reply, and a broker refuses such a one by hanging up. */
@@ -74,7 +80,7 @@ export class Connection {
   #leaveAtMs = NEVER
   #leaveAtWallClockMs = NEVER
 
-  constructor(runtime: Runtime, peer: Peer, listener: ConnectionListener, firstApiVersionsVersion: number) {
+  constructor(runtime: Runtime, peer: Peer, listener: ConnectionListener, greeting: Greeting) {
     const { scheduler, host } = runtime
     this.peer = peer
     this.#runtime = runtime
@@ -86,7 +92,7 @@ export class Connection {
     })
     this.#connectByMs = scheduler.nowMs + runtime.settings.connectTimeoutMs
     this.#link = host.dial(peer.address, {
-      opened: () => scheduler.handle(() => shakeHands(runtime, this, firstApiVersionsVersion)),
+      opened: () => scheduler.handle(() => shakeHands(runtime, this, greeting)),
       received: (bytes, length) => scheduler.handle(() => this.#read(bytes, length)),
       closed: (cause) => scheduler.handle(() => this.#linkEnded(cause)),
     })
@@ -159,6 +165,7 @@ export class Connection {
     this.state = 'ready'
     this.stage = 'first-request'
     this.versions = agreement.versions
+    this.isVerified = agreement.isVerified
     this.transactionVersion = agreement.transactionVersion
     this.#heartbeatVersion = agreement.apiVersionsVersion
     this.#frames.maxFrameBytes = MAX_FRAME_BYTES
@@ -220,6 +227,7 @@ export class Connection {
   }
 
   #linkEnded(cause: Error | null): void {
+    this.wasHungUp = this.state !== 'closed'
     if (!this.loginRefused) this.close(closedFault(this.#runtime, this.peer, this.stage, cause))
   }
 

@@ -1,11 +1,17 @@
 import type { Api, Throttled } from '../../protocol/api/api.ts'
-import { API_VERSIONS, type ApiVersionsResponse } from '../../protocol/api/api-versions.ts'
+import {
+  API_VERSIONS,
+  type ApiVersionsRequest,
+  type ApiVersionsResponse,
+  FIRST_ADDRESSED_VERSION,
+} from '../../protocol/api/api-versions.ts'
 import { METADATA } from '../../protocol/api/metadata.ts'
 import { SASL_AUTHENTICATE } from '../../protocol/api/sasl-authenticate.ts'
 import { SASL_HANDSHAKE } from '../../protocol/api/sasl-handshake.ts'
 import {
   ILLEGAL_SASL_STATE,
   NONE,
+  REBOOTSTRAP_REQUIRED,
   UNSUPPORTED_SASL_MECHANISM,
   UNSUPPORTED_VERSION,
 } from '../../protocol/error-codes.ts'
@@ -13,17 +19,26 @@ import { type BrokerVersions, chooseVersion } from '../../protocol/versions.ts'
 import { messageOf, ProducerError, withDetails } from '../errors.ts'
 import type { Login } from '../host.ts'
 import type { Runtime } from '../runtime.ts'
-import { connectionFault, type Peer, refusal } from './peer.ts'
+import { connectionFault, misroutedFault, type Peer, refusal } from './peer.ts'
 
 export const SOFTWARE = { softwareName: 'millrace', softwareVersion: '0.1.0' }
 
 /** Seeds that did not say that they require SASL. They are not asked twice, as some may hang up on the question. */
 const askedAboutLogin = new WeakSet<Peer>()
 
+/** How a connection's first request begins. */
+export interface Greeting {
+  readonly version: number
+  /** The broker that we mean to reach, which a later version can name (KIP-1242). */
+  readonly expected?: ApiVersionsRequest['expected']
+}
+
 /** What holds for one connection once it is ready. */
 export interface Agreement {
   readonly versions: BrokerVersions
   readonly apiVersionsVersion: number
+  /** The broker has confirmed its cluster's id and its own. */
+  readonly isVerified: boolean
   /** The cluster's `transaction.version` feature, or 0. */
   readonly transactionVersion: number
   /** 0 if the session never ends. */
@@ -49,14 +64,16 @@ interface Wire {
 }
 
 /** Agrees on versions and logs in. It ends in `wire.agree` or `wire.close`. */
-export function shakeHands(runtime: Runtime, wire: Wire, version: number): void {
+export function shakeHands(runtime: Runtime, wire: Wire, { version, expected }: Greeting): void {
   wire.stage = 'versions'
-  wire.send(API_VERSIONS, version, SOFTWARE, (response) => {
+  wire.send(API_VERSIONS, version, { ...SOFTWARE, expected }, (response) => {
     if (response instanceof ProducerError) return
     if (response.errorCode === NONE) takeVersions(runtime, wire, version, response)
-    else if (response.errorCode === UNSUPPORTED_VERSION && version > 0) {
+    else if (response.errorCode === REBOOTSTRAP_REQUIRED && expected !== undefined) {
+      wire.close(misroutedFault(wire.peer, `another broker than ${expected.nodeId} of cluster ${expected.clusterId}`))
+    } else if (response.errorCode === UNSUPPORTED_VERSION && version > 0) {
       // From Kafka 2.4 the refusal lists what would work.
-      shakeHands(runtime, wire, chooseVersion(API_VERSIONS, response.versions, version - 1) ?? 0)
+      shakeHands(runtime, wire, { version: chooseVersion(API_VERSIONS, response.versions, version - 1) ?? 0 })
     } else wire.close(refusal(wire.peer.label, 'to list its versions', response.errorCode))
   })
 }
@@ -71,7 +88,8 @@ function takeVersions(runtime: Runtime, wire: Wire, apiVersionsVersion: number, 
     return
   }
   const transactionVersion = response.finalizedFeatures.get('transaction.version') ?? 0
-  const agreement = { versions, apiVersionsVersion, transactionVersion, sessionMs: 0, sessionStartMs: 0 }
+  const isVerified = apiVersionsVersion >= FIRST_ADDRESSED_VERSION
+  const agreement = { versions, apiVersionsVersion, isVerified, transactionVersion, sessionMs: 0, sessionStartMs: 0 }
   if (login !== null) offerMechanism(runtime, wire, login, agreement)
   else if (mayWantLogin(wire.peer, versions)) askAboutLogin(wire, agreement)
   else wire.agree(agreement)

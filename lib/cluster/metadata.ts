@@ -5,8 +5,9 @@ import type { Runtime } from '../runtime.ts'
 import { Alarm, backoffMs, NEVER } from '../scheduler.ts'
 import { type Brokers, PATIENCE_MS } from './brokers.ts'
 import type { Connection } from './connection.ts'
+import { type IdCheckListener, IdChecks } from './id-checks.ts'
 import { refusal } from './peer.ts'
-import { TopicView } from './topic-view.ts'
+import { type News, TopicView } from './topic-view.ts'
 
 const FIRST_TRUSTED_EPOCH_VERSION = 9
 /** A refresh this long after the last one starts its backoff afresh. */
@@ -16,11 +17,11 @@ const PROBE_INTERVAL_MS = 1000
 const REFUSED_PROBE_INTERVAL_MS = 30_000
 
 /** Keeps the topic views and the broker list fresh, with one request for all that is wanted. */
-export class Metadata {
+export class Metadata implements IdCheckListener {
   readonly views = new Map<string, TopicView>()
   /** Views that have changed since the engine last looked. */
   readonly updated = new Set<TopicView>()
-  clusterId: string | null = null
+  readonly checks: IdChecks
   /** When the last good reply was asked for. */
   askedAtMs = Number.NEGATIVE_INFINITY
   /** Why the last request brought nothing. */
@@ -30,6 +31,8 @@ export class Metadata {
   readonly #wanted = new Set<TopicView>()
   readonly #asking = new Set<Connection>()
   readonly #ageAlarm = new Alarm(() => this.#wantAll())
+  /** The cluster that the views describe. */
+  #viewedClusterId: string | null = null
   /** When the first of the wanted views may be asked for. */
   #dueAtMs = NEVER
   #lastAskedAtMs = Number.NEGATIVE_INFINITY
@@ -40,6 +43,11 @@ export class Metadata {
   constructor(runtime: Runtime, brokers: Brokers) {
     this.#runtime = runtime
     this.#brokers = brokers
+    this.checks = new IdChecks(runtime, brokers, this)
+  }
+
+  get clusterId(): string | null {
+    return this.#brokers.continuity.clusterId
   }
 
   view(name: string): TopicView {
@@ -77,6 +85,8 @@ export class Metadata {
   /** Asks if anything is due. Unless someone waits (`urgent`), it opens no connection but to probe a cluster that is down. */
   pump(urgent: boolean): void {
     const { scheduler } = this.#runtime
+    this.checks.pump()
+    this.#followCluster()
     const offline = this.#brokers.state === 'offline'
     if (offline) this.wantBrokers()
     else this.#probeAtMs = NEVER
@@ -122,11 +132,36 @@ export class Metadata {
     // The views stay wanted until a reply has them, so that another broker is asked if this one is mute.
     connection.send(METADATA, version, request, (response) => {
       this.#asking.delete(connection)
-      this.lastFault = response instanceof ProducerError ? response : this.#faultIn(response, connection)
-      if (this.lastFault !== null) this.#retryAtMs = scheduler.backoffUntilMs(++this.#failures)
-      else if (askedAtMs >= this.askedAtMs)
-        this.#apply(response as MetadataResponse, connection, version, views, askedAtMs)
+      if (response instanceof ProducerError) this.#fail(response)
+      else this.take(connection, response, views, askedAtMs)
     })
+  }
+
+  take(connection: Connection, response: MetadataResponse, views: TopicView[], askedAtMs: number): void {
+    const fault = this.#faultIn(response, connection)
+    if (fault !== null) {
+      this.#brokers.passOver(connection)
+      this.#fail(fault)
+    } else if (!this.#brokers.verify(connection, response.clusterId)) this.#fail(this.#brokers.lastFault)
+    else if (this.#followCluster() || askedAtMs >= this.askedAtMs) this.#apply(response, connection, views, askedAtMs)
+  }
+
+  #fail(fault: ProducerError | null): void {
+    this.lastFault = fault
+    this.#retryAtMs = this.#runtime.scheduler.backoffUntilMs(++this.#failures)
+  }
+
+  /** Forgets what another cluster said of the topics. Returns whether there was such a change. */
+  #followCluster(): boolean {
+    const isOther = this.#viewedClusterId !== null && this.#viewedClusterId !== this.clusterId
+    this.#viewedClusterId = this.clusterId
+    if (!isOther) return false
+    for (const view of this.views.values()) {
+      view.forgetCluster()
+      this.updated.add(view)
+    }
+    this.#runtime.scheduler.requestPump()
+    return true
   }
 
   #faultIn({ errorCode, brokers }: MetadataResponse, { peer }: Connection): ProducerError | null {
@@ -137,29 +172,25 @@ export class Metadata {
     return new ProducerError('CONNECTION_FAILED', message, { retriable: true, broker: peer.label })
   }
 
-  #apply(
-    response: MetadataResponse,
-    { peer }: Connection,
-    version: number,
-    asked: TopicView[],
-    askedAtMs: number,
-  ): void {
-    const { scheduler, settings, watcher } = this.#runtime
-    if (this.clusterId !== null && response.clusterId !== null && response.clusterId !== this.clusterId) {
-      watcher.log('warn', `The cluster's id changed from ${this.clusterId} to ${response.clusterId}.`)
-      for (const view of this.views.values()) view.forgetHistory()
-    }
-    this.clusterId = response.clusterId ?? this.clusterId
+  #apply(response: MetadataResponse, connection: Connection, asked: TopicView[], askedAtMs: number): void {
+    const { scheduler, settings } = this.#runtime
+    const { continuity } = this.#brokers
+    const trustsEpochs = (connection.versionOf(METADATA) as number) >= FIRST_TRUSTED_EPOCH_VERSION
     this.askedAtMs = askedAtMs
+    this.lastFault = null
     this.#failures = 0
-    this.#brokers.replace(response.brokers, peer)
     const replies = new Map(response.topics.map((topic) => [topic.name, topic]))
     const jitter = scheduler.jitter()
+    const news = new Set<News>()
     for (const view of asked) {
+      const { id } = view
       const reply = replies.get(view.name)
       const rested = scheduler.nowMs > view.nextAskAtMs + STREAK_MS
       if (rested) view.missingSinceMs = null
-      if (reply !== undefined) view.update(this.#runtime, reply, peer.label, version >= FIRST_TRUSTED_EPOCH_VERSION)
+      news.add(reply === undefined ? 'none' : view.update(this.#runtime, reply, connection.peer.label, trustsEpochs))
+      if (view.id !== id) view.idSerial = connection.serial
+      if (view.id !== id && view.id !== null && id !== null) continuity.topicRecreated(view.breaksWhenSeen)
+      if (view.id !== null && reply?.topicId === view.id) this.checks.note(connection, view)
       view.askedAtMs = askedAtMs
       view.streak = rested ? 1 : view.streak + 1
       // One jitter for all, so that topics which were asked for together stay in one request.
@@ -170,6 +201,10 @@ export class Metadata {
       this.#wanted.delete(view)
       this.updated.add(view)
     }
+    // A broker that is behind on topics is behind on brokers too.
+    if (!news.has('stale') || this.#brokers.byId.size === 0) this.#brokers.replace(response.brokers, connection.peer)
+    const isRepeat = !news.has('changed') && asked.some(({ streak }) => streak > 1)
+    if (isRepeat || news.has('stale')) this.#brokers.passOver(connection)
     this.#dueAtMs = NEVER
     for (const view of this.#wanted) this.want(view)
     if (this.#ageAlarm.atMs === NEVER) scheduler.set(this.#ageAlarm, scheduler.nowMs + settings.metadataMaxAgeMs)

@@ -1,4 +1,4 @@
-import { errorName, isRetriable } from '../../protocol/error-codes.ts'
+import { errorName, isRetriable, TRANSACTION_ABORTABLE } from '../../protocol/error-codes.ts'
 import { formatAddress } from '../config/addresses.ts'
 import { type ErrorDetails, ProducerError } from '../errors.ts'
 import type { Address } from '../host.ts'
@@ -43,6 +43,12 @@ export function connectionFault(peer: Peer, message: string, details: ErrorDetai
   return new ProducerError('CONNECTION_FAILED', message, { retriable: true, broker: peer.label, ...details })
 }
 
+/** `what` completes "The address leads to". */
+export function misroutedFault(peer: Peer, what: string): ProducerError {
+  const message = `${peer.label} leads to ${what}. If this lasts, check the brokers option, advertised.listeners and any proxy or DNS name between.`
+  return connectionFault(peer, message, { kafkaCode: 'REBOOTSTRAP_REQUIRED' })
+}
+
 /** Explains a link that ended by itself. The stage tells the usual mistakes apart. */
 export function closedFault({ host }: Runtime, peer: Peer, stage: string, cause: Error | null): ProducerError {
   // The host has already explained what only it can know, such as a bad certificate.
@@ -83,5 +89,7 @@ export function refusal(
     details
   const quoted = brokerMessage ? ` (${brokerMessage.slice(0, MAX_QUOTED_CHARS)})` : ''
   const message = `Broker ${broker} refused ${what} with ${kafkaCode}${quoted}. ${remedy}`.trimEnd()
-  return new ProducerError(code, message, { retriable: isRetriable(errorCode), broker, kafkaCode, ...rest })
+  // The request is not worth repeating after TRANSACTION_ABORTABLE, but the transaction is.
+  const retriable = isRetriable(errorCode) || errorCode === TRANSACTION_ABORTABLE
+  return new ProducerError(code, message, { retriable, broker, kafkaCode, ...rest })
 }

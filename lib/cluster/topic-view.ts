@@ -10,16 +10,24 @@ import type { PartitionInfo } from '../records.ts'
 import type { Runtime } from '../runtime.ts'
 import { refusal } from './peer.ts'
 
-const MAX_STALE_STREAK = 6
+/** After this many stale replies in a row, it is what we know that is wrong. Topic ids make that far less likely. */
+const MAX_STALE_REPLIES = 6
+const MAX_STALE_REPLIES_WITH_ID = 12
+
+/** What a reply brought: something new, nothing, or something older than what was known. */
+export type News = 'changed' | 'none' | 'stale'
 
 /** What the cluster last said of one topic. It is a hint, and any failure has it asked for again. */
 export class TopicView {
   readonly name: string
   id: string | null = null
+  /** The serial of the connection that gave `id`, and the continuity's breaks when any last confirmed it. */
+  idSerial = 0
+  breaksWhenSeen = 0
+  /** Whether the broker gives this topic's records its own time. `null` until an acknowledgement shows it. */
+  hasLogAppendTime: boolean | null = null
   /** Rises when the topic turns out to be a new one under the old name. */
   incarnation = 0
-  /** Empty until known. The count is kept while the topic is missing, so that keys stay where they were. */
-  partitions: readonly PartitionInfo[] = []
   /** By partition; -1 if unknown. Comparable only within one topic id. */
   leaderEpochs: number[] = []
   hasLeaderless = false
@@ -38,28 +46,66 @@ export class TopicView {
   nextAskAtMs = Number.NEGATIVE_INFINITY
   /** The last time that a caller, rather than a record, needed it. */
   inquiredAtMs = Number.NEGATIVE_INFINITY
+  #partitions: readonly PartitionInfo[] = []
+  /** Leaders by partition, from Produce replies. They are folded in on demand, so that a hint costs the same on a wide topic. */
+  readonly #hints = new Map<number, number>()
+  #formerId: string | null = null
+  #staleReplies = 0
 
   constructor(name: string) {
     this.name = name
   }
 
-  update(runtime: Runtime, reply: TopicMetadata, broker: string, trustsEpochs: boolean): void {
+  /** Empty until known. The count is kept while the topic is missing, so that keys stay where they were. */
+  get partitions(): readonly PartitionInfo[] {
+    if (this.#hints.size > 0) {
+      this.#setPartitions(this.#partitions.map((known) => ({ ...known, leader: this.leaderOf(known.partition) })))
+    }
+    return this.#partitions
+  }
+
+  get partitionCount(): number {
+    return this.#partitions.length
+  }
+
+  leaderOf(partition: number): number | null {
+    return this.#hints.get(partition) ?? this.#partitions[partition]?.leader ?? null
+  }
+
+  update(runtime: Runtime, reply: TopicMetadata, broker: string, trustsEpochs: boolean): News {
+    const before = this.partitions
+    const { id } = this
+    if (this.#staleReplies >= (id === null ? MAX_STALE_REPLIES : MAX_STALE_REPLIES_WITH_ID)) {
+      this.leaderEpochs = []
+      this.#formerId = null
+    }
     this.hasDoubts = false
     const sorted = reply.partitions.toSorted((one, other) => one.partition - other.partition)
+    let isStale = reply.topicId !== null && reply.topicId === this.#formerId
     if (reply.errorCode !== NONE || sorted.length === 0 || sorted.some(({ partition }, index) => partition !== index)) {
       this.#takeFault(runtime, reply.errorCode, broker)
-      return
-    }
-    const recreated = this.id !== null && reply.topicId !== null && reply.topicId !== this.id
-    if (recreated) {
+    } else isStale ||= this.#takePartitions(runtime, reply.topicId, sorted, trustsEpochs)
+    this.#staleReplies = isStale ? this.#staleReplies + 1 : 0
+    if (isStale) return 'stale'
+    const isSame = id === this.id && before.length === this.partitionCount
+    return isSame && before.every(({ partition, leader }) => leader === this.leaderOf(partition)) ? 'none' : 'changed'
+  }
+
+  /** Returns whether any of them was older than what is known. */
+  #takePartitions(
+    runtime: Runtime,
+    id: string | null,
+    sorted: TopicMetadata['partitions'],
+    trustsEpochs: boolean,
+  ): boolean {
+    if (this.id !== null && id !== null && id !== this.id) {
       runtime.host.reached?.('topic-recreated')
-      this.forgetHistory()
+      this.#formerId = this.id
+      this.#forgetHistory()
     }
-    // Without ids, a recreated topic's epochs would look stale for ever.
-    if (reply.topicId === null && this.streak > MAX_STALE_STREAK) this.leaderEpochs = []
     const previous = this.partitions
     const epochs = this.leaderEpochs
-    this.id = reply.topicId
+    this.id = id
     this.fault = null
     this.faultIsFinal = false
     this.missingSinceMs = null
@@ -83,14 +129,14 @@ export class TopicView {
         ? partitions
         : [...partitions, ...previous.slice(sorted.length)],
     )
+    return this.partitionCount > sorted.length || partitions.some((each, index) => each === previous[index])
   }
 
   /** Applies a leader named in a Produce reply (KIP-951), if it is newer than the one known. */
   takeHint(partition: number, leader: number, leaderEpoch: number): boolean {
-    const known = this.partitions[partition]
-    if (known === undefined || leaderEpoch <= (this.leaderEpochs[partition] ?? -1)) return false
+    if (partition >= this.partitionCount || leaderEpoch <= (this.leaderEpochs[partition] ?? -1)) return false
     this.leaderEpochs[partition] = leaderEpoch
-    this.#setPartitions(this.partitions.with(partition, { ...known, leader }))
+    this.#hints.set(partition, leader)
     return true
   }
 
@@ -102,9 +148,20 @@ export class TopicView {
     return true
   }
 
+  /** Another cluster has taken the place of the one that described the topic. */
+  forgetCluster(): void {
+    this.id = null
+    this.#formerId = null
+    this.hasDoubts = true
+    this.nextAskAtMs = Number.NEGATIVE_INFINITY
+    this.#forgetHistory()
+    this.#setPartitions(this.partitions.map((known) => ({ ...known, leader: null })))
+  }
+
   /** Epochs and producer state of the topic that had this name before mean nothing now. */
-  forgetHistory(): void {
+  #forgetHistory(): void {
     this.incarnation++
+    this.hasLogAppendTime = null
     this.leaderEpochs = []
   }
 
@@ -112,7 +169,7 @@ export class TopicView {
     const topic = this.name
     const missing = errorCode === UNKNOWN_TOPIC_OR_PARTITION
     // Without topic ids, this is the only sign that epochs and sequences may start over.
-    if (missing && this.id === null && this.missingSinceMs === null) this.forgetHistory()
+    if (missing && this.id === null && this.missingSinceMs === null) this.#forgetHistory()
     this.missingSinceMs = missing ? (this.missingSinceMs ?? scheduler.nowMs) : null
     this.faultIsFinal = errorCode === TOPIC_AUTHORIZATION_FAILED || errorCode === INVALID_TOPIC_EXCEPTION
     if (this.missingSinceMs !== null) {
@@ -132,7 +189,8 @@ export class TopicView {
   }
 
   #setPartitions(partitions: PartitionInfo[]): void {
-    this.partitions = Object.freeze(partitions.map((partition) => Object.freeze(partition)))
+    this.#hints.clear()
+    this.#partitions = Object.freeze(partitions.map((partition) => Object.freeze(partition)))
     this.hasLeaderless = partitions.some(({ leader }) => leader === null)
   }
 }

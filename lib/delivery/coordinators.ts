@@ -5,6 +5,7 @@ import { type Brokers, PATIENCE_MS } from '../cluster/brokers.ts'
 import type { Connection } from '../cluster/connection.ts'
 import type { Endpoint } from '../cluster/endpoint.ts'
 import { unsupported } from '../cluster/handshake.ts'
+import type { IdChecks } from '../cluster/id-checks.ts'
 import { refusal } from '../cluster/peer.ts'
 import { ProducerError } from '../errors.ts'
 import type { Runtime } from '../runtime.ts'
@@ -50,14 +51,18 @@ export class Coordinators {
   lastFault: ProducerError | null = null
   readonly #runtime: Runtime
   readonly #brokers: Brokers
+  readonly #checks: IdChecks
   /** The transaction's coordinator, and that of the last group used. */
   readonly #known = new Map<string, { key: string; endpoint: Endpoint; failures: number; foundAtMs: number }>()
+  /** The connection that last named a coordinator. */
+  #informant: Connection | null = null
   #failures = 0
   #retryAtMs = Number.NEGATIVE_INFINITY
 
-  constructor(runtime: Runtime, brokers: Brokers) {
+  constructor(runtime: Runtime, brokers: Brokers, checks: IdChecks) {
     this.#runtime = runtime
     this.#brokers = brokers
+    this.#checks = checks
   }
 
   /** Takes the errand one step further, if it can now. The caller offers it again in each pump until it is settled. */
@@ -79,7 +84,7 @@ export class Coordinators {
       // A coordinator that cannot be reached has probably been replaced.
       scheduler.pumpBy(known.foundAtMs + PATIENCE_MS)
       if (known.endpoint.failures <= known.failures && scheduler.nowMs < known.foundAtMs + PATIENCE_MS) return
-      this.#known.delete(keyType)
+      this.#forget(keyType)
       this.#backOff(known.endpoint.lastFault ?? this.lastFault)
     } else if (scheduler.nowMs < connection.throttledUntilMs) scheduler.pumpBy(connection.throttledUntilMs)
     else this.#send(errand, connection)
@@ -89,6 +94,7 @@ export class Coordinators {
     const connection = this.#brokers.anyConnection(mayDial)
     if (connection === null) return
     const { to } = errand
+    this.#informant = connection
     this.#send(
       {
         to,
@@ -118,6 +124,7 @@ export class Coordinators {
       this.#runtime.scheduler.requestPump()
       return
     }
+    if (!this.#checks.passes(connection)) return
     this.busy = true
     connection.send(errand.api, version, errand.request, (response) => {
       this.busy = false
@@ -134,15 +141,23 @@ export class Coordinators {
         errorCode === null
           ? (response as ProducerError)
           : refusal(connection.peer.label, errand.what, errorCode, null, REMEDIES[errorCode])
-      if (errorCode !== null && !error.retriable) {
+      if (errorCode !== null && !Kafka.isRetriable(errorCode)) {
         errand.refused(error)
         return
       }
       errand.inDoubt?.(errorCode === null)
-      if (errorCode === null || MOVED.includes(errorCode)) this.#known.delete(errand.to.keyType)
+      if (errorCode === Kafka.NOT_COORDINATOR && connection !== this.#informant) this.#brokers.passOver(connection)
+      if (errorCode === null || MOVED.includes(errorCode)) this.#forget(errand.to.keyType)
       // The previous transaction takes only milliseconds to complete.
       this.#backOff(error, errorCode === Kafka.CONCURRENT_TRANSACTIONS ? 1 : 10)
     })
+  }
+
+  /** Whoever named that coordinator may be behind the times, so another broker is asked next. */
+  #forget(keyType: string): void {
+    this.#known.delete(keyType)
+    if (this.#informant !== null) this.#brokers.passOver(this.#informant)
+    this.#informant = null
   }
 
   #backOff(fault: ProducerError | null, baseMs?: number): void {

@@ -2,6 +2,7 @@ import { PRODUCE } from '../../protocol/api/produce.ts'
 import { Accumulator, type AccumulatorListener } from '../batching/accumulator.ts'
 import type { Batch, Fate, Terms, Waiter } from '../batching/batch.ts'
 import type { BatchStore } from '../batching/batch-store.ts'
+import { takeOutWithdrawn } from '../batching/regroup.ts'
 import { NO_PARTITION, type PartitionQueue, type Topic } from '../batching/topic.ts'
 import type { Brokers } from '../cluster/brokers.ts'
 import type { Endpoint } from '../cluster/endpoint.ts'
@@ -10,6 +11,7 @@ import type { TopicView } from '../cluster/topic-view.ts'
 import { ProducerError } from '../errors.ts'
 import type { PartitionInfo } from '../records.ts'
 import type { Runtime } from '../runtime.ts'
+import { reportSifted } from './bad-records.ts'
 import { halfTimeMs, keepDeadlines } from './deadlines.ts'
 import { Idempotence } from './idempotence.ts'
 import type { Identities, IdentityListener } from './identities.ts'
@@ -17,7 +19,6 @@ import { Lane } from './lane.ts'
 import { Packer } from './packer.ts'
 import { PartitionFlow } from './partition-flow.ts'
 import { Sender, type SenderContext } from './sender.ts'
-import { giveUp, refuseWaiting, settle, stopWaiting, withdraw } from './settlement.ts'
 import { Tally } from './tally.ts'
 import { TransactionManager } from './transaction-manager.ts'
 
@@ -66,7 +67,9 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
     this.tally = new Tally(runtime)
     this.transactional = transactionalId !== null
     this.transactions = transactionalId === null ? null : new TransactionManager(transactionalId, this)
-    this.identities = this.transactions ?? (idempotent ? new Idempotence(runtime, brokers, this) : null)
+    this.identities =
+      this.transactions ?? (idempotent ? new Idempotence(runtime, brokers, metadata.checks, this) : null)
+    brokers.continuity.listener = this.identities
   }
 
   get pendingRecords(): number {
@@ -93,17 +96,15 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
       this.metadata.updated.clear()
     }
     if (this.#withdrawals.size > 0) {
-      for (const { batch } of this.#withdrawals) {
-        if (batch?.waiters?.some((waiter) => waiter.withdrawal) && batch.phase !== 'gone')
-          withdraw(this.#enlist(batch.queue), batch)
-      }
+      for (const { batch } of this.#withdrawals) if (batch !== null && batch.phase !== 'gone') this.#takeOut(batch)
       this.#withdrawals.clear()
     }
     if (this.#cancellations.size > 0) {
-      this.#forEachBatch((flow, batch) => {
-        const error = this.#cancellations.get(batch.terms)
-        if (error !== undefined && !batch.abandoned) stopWaiting(flow, batch, error)
-      })
+      for (const [terms, error] of this.#cancellations) {
+        for (const batch of this.store.batchesOn(terms)) {
+          if (!batch.abandoned) this.#enlist(batch.queue).stopWaiting(batch, error)
+        }
+      }
       this.#cancellations.clear()
     }
     while (this.#touched.length > 0) {
@@ -115,10 +116,10 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
 
   /** High-priority lanes go first. Each lane has its own connection, so none starves another. */
   send(): void {
-    for (const lane of this.#readyLanes) if (lane.highPriority && lane.ready.size > 0) this.sender.serve(lane)
+    for (const lane of this.#readyLanes) if (lane.highPriority && lane.hasWork) this.sender.serve(lane)
     for (const lane of this.#readyLanes) {
-      if (!lane.highPriority && lane.ready.size > 0) this.sender.serve(lane)
-      if (lane.ready.size === 0) this.#readyLanes.delete(lane)
+      if (!lane.highPriority && lane.hasWork) this.sender.serve(lane)
+      if (!lane.hasWork) this.#readyLanes.delete(lane)
     }
     this.packer.workAhead()
     if (this.#touched.length > 0) this.runtime.scheduler.requestPump()
@@ -128,6 +129,7 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
   hurry(throughSerial = this.accumulator.lastSerial): void {
     this.#hurriedThrough = Math.max(this.#hurriedThrough, throughSerial)
     this.#touchAll(this.#lingering)
+    this.#lingering.clear()
     this.runtime.scheduler.requestPump()
   }
 
@@ -149,10 +151,13 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
 
   /** Fails every batch at once, in flight or not. */
   failAll(error: ProducerError): void {
-    this.#forEachBatch((flow, batch) => giveUp(flow, batch, error))
+    for (const flow of this.#busy) {
+      for (const batch of flow.queue.batches) flow.giveUp(batch, error)
+      this.touch(flow)
+    }
   }
 
-  /** Has every batch on these terms fail in the next pump, as if its deadline had come. */
+  /** Has every batch on these exclusive terms fail in the next pump, as if its deadline had come. */
   cancel(terms: Terms, error: ProducerError): void {
     this.#cancellations.set(terms, error)
     this.runtime.scheduler.requestPump()
@@ -160,7 +165,7 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
 
   refused(error: ProducerError): void {
     for (const flow of this.#busy) {
-      refuseWaiting(flow, error)
+      flow.refuseWaiting(error)
       this.touch(flow)
     }
     this.runtime.scheduler.requestPump()
@@ -169,6 +174,11 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
   admitted(): void {
     this.#touchAll(this.#unadmitted)
     this.#unadmitted.clear()
+  }
+
+  standingFell(): void {
+    this.#touchAll(this.#busy)
+    this.runtime.scheduler.requestPump()
   }
 
   attemptAbandoned(batch: Batch): void {
@@ -191,7 +201,7 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
   /** The fault that holds this queue up, if any. */
   faultOf(queue: PartitionQueue): ProducerError | null {
     const flow = this.#flows.get(queue)
-    if (flow === undefined || queue.batches.length === 0) return null
+    if (flow === undefined || queue.batches.size === 0) return null
     if (flow.lane === null) return flow.view.fault ?? flow.lastFault ?? this.brokers.lastFault
     return flow.lane.endpoint.lastFault ?? flow.lastFault ?? this.identities?.lastFault ?? null
   }
@@ -211,11 +221,15 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
   }
 
   rejected(batch: Batch, error: ProducerError): void {
-    giveUp(this.#enlist(batch.queue), batch, error)
+    this.#enlist(batch.queue).giveUp(batch, error)
   }
 
   report(batch: Batch, fate: Fate): void {
     if (batch.abandoned) return
+    if (batch.sifted !== null) {
+      reportSifted(this.store, batch, fate, (piece, pieceFate) => this.report(piece, pieceFate))
+      return
+    }
     this.tally.count(batch, fate)
     for (let run = 0; run < batch.runOwners.length; run++) {
       batch.runOwners[run].settled(batch, batch.runStarts[run], batch.runEnd(run), fate)
@@ -233,7 +247,7 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
 
   mayGo(flow: PartitionFlow, batch: Batch): boolean {
     const lane = flow.lane as Lane
-    if (this.identities?.admits(flow.queue, batch.identity === null) === false) {
+    if (this.identities?.admits(flow.queue) === false) {
       this.#unadmitted.add(flow)
       // The leader is dialled meanwhile.
       if (lane.endpoint.failures === 0) lane.endpoint.demand()
@@ -262,11 +276,10 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
     return flow
   }
 
-  #forEachBatch(act: (flow: PartitionFlow, batch: Batch) => void): void {
-    for (const flow of this.#busy) {
-      for (const batch of [...flow.queue.batches]) act(flow, batch)
-      this.touch(flow)
-    }
+  #takeOut(batch: Batch): void {
+    const flow = this.#enlist(batch.queue)
+    this.runtime.host.reached?.('withdraw')
+    for (const [piece, error] of takeOutWithdrawn(this.store, batch)) flow.giveUp(piece, error)
   }
 
   #touchAll(flows: Iterable<PartitionFlow>): void {
@@ -278,16 +291,16 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
     if (topic === undefined) return
     if (view.partitions.length > 0) this.#route(topic, view)
     for (const queue of topic.queues()) {
-      if (queue.batches.length === 0) continue
+      if (queue.batches.size === 0) continue
       const flow = this.#enlist(queue)
-      if (view.fault !== null && view.faultIsFinal) refuseWaiting(flow, view.fault)
+      if (view.fault !== null && view.faultIsFinal) flow.refuseWaiting(view.fault)
     }
   }
 
   /** A flush that was called while records waited for metadata holds for the batches that they move to. */
   #route(topic: Topic, view: TopicView): void {
     const { unrouted } = topic
-    const hurried = unrouted?.batches.some(({ serial }) => serial <= this.#hurriedThrough)
+    const hurried = (unrouted?.batches.first?.serial ?? Number.POSITIVE_INFINITY) <= this.#hurriedThrough
     if (unrouted !== null) this.#enlist(unrouted)
     this.accumulator.route(topic, view.partitions)
     if (hurried) this.hurry()
@@ -295,39 +308,40 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
 
   #reviewFlow(flow: PartitionFlow): void {
     const { queue, view } = flow
-    if (queue.partition === NO_PARTITION && queue.topic.unrouted !== null && view.partitions.length > 0) {
+    if (queue.partition === NO_PARTITION && queue.topic.unrouted !== null && view.partitionCount > 0) {
       this.#route(queue.topic, view)
     }
     flow.touched = false
     flow.followView()
-    settle(flow)
+    flow.settle()
     flow.lane?.ready.delete(flow)
     flow.lane?.lingering.delete(flow)
+    flow.lane?.searching.delete(flow)
     this.#lingering.delete(flow)
-    flow.lane = queue.batches.length === 0 ? null : this.#laneFor(flow)
+    flow.lane = queue.batches.size === 0 ? null : this.#laneFor(flow)
     keepDeadlines(this, flow)
-    if (queue.batches.length === 0) {
+    if (queue.batches.size === 0) {
       if (flow.inFlight === 0) this.#busy.delete(flow)
-      flow.lastFault = null
       this.#unadmitted.delete(flow)
       return
     }
     if (flow.lane === null || view.hasLeaderless) this.metadata.want(view)
     // The producer id is fetched beside the first metadata, not after it.
-    if (queue.partition === NO_PARTITION && !this.transactional) this.identities?.admits(queue, true)
+    if (queue.partition === NO_PARTITION && !this.transactional) this.identities?.admits(queue)
     const batch = flow.next()
-    if (flow.lane === null || batch === null) return
+    if (flow.lane === null || (batch === null && flow.search?.isReading !== false)) return
     if (this.runtime.scheduler.nowMs < flow.retryAtMs) this.#wakeBy(flow, flow.retryAtMs)
-    else if (this.mayGo(flow, batch)) {
-      flow.lane.ready.add(flow)
+    else if (batch === null || this.mayGo(flow, batch)) {
+      const waiting = batch === null ? flow.lane.searching : flow.lane.ready
+      waiting.add(flow)
       this.#readyLanes.add(flow.lane)
     }
   }
 
   #laneFor(flow: PartitionFlow): Lane | null {
     const { queue, view } = flow
-    if (queue.partition >= view.partitions.length && view.fault === null) this.#refuseStray(flow)
-    const broker = this.brokers.byId.get(view.partitions[queue.partition]?.leader ?? -1)
+    if (queue.partition >= view.partitionCount && view.fault === null) this.#refuseStray(flow)
+    const broker = this.brokers.byId.get(view.leaderOf(queue.partition) ?? -1)
     if (broker === undefined) return null
     const { highPriority } = queue.topic.settings
     const endpoint = highPriority ? broker.high : broker.normal
@@ -342,12 +356,12 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
   /** The partition may have been added lately, so only metadata asked for after the record came can refuse it. */
   #refuseStray(flow: PartitionFlow): void {
     const { queue, view } = flow
-    if (view.askedAtMs < queue.batches[0].acceptedAtMs) return
-    const count = view.partitions.length
+    if (view.askedAtMs < (queue.batches.first as Batch).acceptedAtMs) return
+    const count = view.partitionCount
     const message = `Topic ${view.name} has no partition ${queue.partition}: it has ${count}, numbered 0 to ${count - 1}.`
     const details = { retriable: true, topic: view.name, partition: queue.partition }
     const error = new ProducerError('UNKNOWN_PARTITION', `${message} Choose one of those, or add partitions.`, details)
-    refuseWaiting(flow, error, true)
+    flow.refuseWaiting(error, true)
   }
 
   #wakeBy(flow: PartitionFlow, atMs: number): void {

@@ -1,4 +1,5 @@
 import type { Endpoint } from '../cluster/endpoint.ts'
+import { HangUpJudge } from './hang-ups.ts'
 import type { PartitionFlow } from './partition-flow.ts'
 
 /** The partitions that wait for one connection. */
@@ -9,8 +10,13 @@ export class Lane {
   readonly ready = new Set<PartitionFlow>()
   /** Those whose batch fills while the connection is busy. */
   readonly lingering = new Set<PartitionFlow>()
+  /** Those whose next step is to read the log. */
+  readonly searching = new Set<PartitionFlow>()
+  readonly hangUps = new HangUpJudge()
   /** Produce requests that have not returned. */
   inFlight = 0
+  /** The request in flight may make the broker hang up, so none goes behind it. */
+  carriesSuspect = false
   /** While there is no connection: the endpoint's failures at the last metadata refresh, and when the next is due. */
   refreshedForFailures = 0
   refreshAtMs: number | null = null
@@ -18,5 +24,9 @@ export class Lane {
   constructor(endpoint: Endpoint, highPriority: boolean) {
     this.endpoint = endpoint
     this.highPriority = highPriority
+  }
+
+  get hasWork(): boolean {
+    return this.ready.size > 0 || this.searching.size > 0
   }
 }

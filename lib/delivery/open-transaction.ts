@@ -15,6 +15,9 @@ import type { Runtime } from '../runtime.ts'
 import type { Coordinators } from './coordinators.ts'
 import { TransactionDoubts } from './transaction-doubts.ts'
 
+/** The coordinator's clock may run faster than ours. */
+const TIMEOUT_SHARE = 0.9
+
 export type OffsetsRequest = Omit<TxnOffsetCommitRequest, 'transactionalId' | 'identity'>
 
 export interface PendingOffsets {
@@ -29,8 +32,6 @@ export interface OpenTransactionListener {
 
 /** What one transaction holds, and what the coordinators have yet to hear of. */
 export class OpenTransaction {
-  /** Whether the coordinator may know of it. Ending one that it does not know is an error. */
-  announced = false
   readonly offsets: PendingOffsets[] = []
   /** The first thing that went wrong. */
   failure: ProducerError | null = null
@@ -50,6 +51,7 @@ export class OpenTransaction {
   /** Since when every answer has said that some partition does not exist. */
   #unknownSinceMs: number | null = null
   #unknownForGood: ProducerError | null = null
+  #announcedAt: { readonly nowMs: number; readonly wallClockMs: number } | null = null
 
   /** Under protocol v2 (`implicitAdds`), a write adds its own partition or group. */
   constructor(
@@ -66,9 +68,23 @@ export class OpenTransaction {
     this.#listener = listener
   }
 
+  /** Whether the coordinator may know of it. Ending one that it does not know is an error. */
+  get announced(): boolean {
+    return this.#announcedAt !== null
+  }
+
+  /** A frozen process can stop the monotonic clock, so the wall clock counts too. */
+  get mayHaveTimedOut(): boolean {
+    const { scheduler, host, settings } = this.#runtime
+    const since = this.#announcedAt
+    if (since === null) return false
+    const openMs = Math.max(scheduler.nowMs - since.nowMs, host.wallClockMs() - since.wallClockMs)
+    return openMs >= settings.transactionTimeoutMs * TIMEOUT_SHARE
+  }
+
   /** Under v1 a write to a partition that was not added first can leave the transaction hanging for ever. */
   admits(queue: PartitionQueue): boolean {
-    this.announced ||= this.#implicitAdds
+    if (this.#implicitAdds) this.#announce()
     if (this.#implicitAdds || this.#added.has(queue)) return true
     this.#toAdd.add(queue)
     return false
@@ -83,8 +99,12 @@ export class OpenTransaction {
     else this.#addGroup(coordinators)
   }
 
+  #announce(): void {
+    this.#announcedAt ??= { nowMs: this.#runtime.scheduler.nowMs, wallClockMs: this.#runtime.host.wallClockMs() }
+  }
+
   readonly #inDoubt = (abandoned: boolean): void => {
-    this.announced = true
+    this.#announce()
     if (abandoned) this.doubts.abandoned('add')
   }
 
@@ -119,7 +139,7 @@ export class OpenTransaction {
         request: { transactionalId: this.#transactionalId, identity: this.#identity, topics },
         errorCodeOf: this.#judge,
         succeeded: () => {
-          this.announced = true
+          this.#announce()
           for (const queue of queues) {
             this.#added.add(queue)
             this.#toAdd.delete(queue)
@@ -143,7 +163,7 @@ export class OpenTransaction {
         request: { transactionalId: this.#transactionalId, identity: this.#identity, groupId },
         errorCodeOf: ({ errorCode }) => errorCode,
         succeeded: () => {
-          this.announced = true
+          this.#announce()
           this.#groups.add(groupId)
         },
         refused: this.#listener.refused,
@@ -162,7 +182,7 @@ export class OpenTransaction {
       this.#listener.refused(new ProducerError('CONNECTION_FAILED', message, { retriable: true }))
       return
     }
-    this.announced = true
+    this.#announce()
     coordinators.run(
       {
         to: { keyType: 'group', key: groupId },

@@ -30,6 +30,8 @@ export class ProduceDraft {
   readonly attempts: Attempt[] = []
   readonly topics: TopicPart[] = []
   bytes: number
+  /** It holds one batch, and no other request was unanswered when it was sent. */
+  isAlone = false
   readonly #maxBytes: number
   readonly #parts = new Map<TopicView, TopicPart>()
 

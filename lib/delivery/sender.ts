@@ -7,17 +7,18 @@ import type { Connection } from '../cluster/connection.ts'
 import { unsupported } from '../cluster/handshake.ts'
 import type { Metadata } from '../cluster/metadata.ts'
 import { ProducerError } from '../errors.ts'
+import { isSuspect } from './hang-ups.ts'
 import type { Lane } from './lane.ts'
+import { readLog } from './log-reader.ts'
 import type { Packer } from './packer.ts'
 import type { FlowContext, PartitionFlow } from './partition-flow.ts'
 import { type Attempt, ProduceDraft } from './produce-request.ts'
-import { refuseWaiting } from './settlement.ts'
 import { judge, STORED_SOMEWHERE, unanswered, unmentioned, type Verdict } from './verdict.ts'
 
 const FIRST_ZSTD_VERSION = 7
 /** A request looks no further once this many of its batches are still being compressed. */
 const MAX_AWAITED_BATCHES = 16
-const WRITTEN: Verdict = { ruling: STORED_SOMEWHERE, mayBeWritten: false }
+const WRITTEN: Verdict = { ruling: STORED_SOMEWHERE, written: 'no' }
 
 export interface SenderContext extends FlowContext {
   readonly brokers: Brokers
@@ -29,6 +30,10 @@ export interface SenderContext extends FlowContext {
   mayGo(flow: PartitionFlow, batch: Batch): boolean
   /** The attempt was lost with its connection, and may yet be carried out. */
   attemptAbandoned(batch: Batch): void
+}
+
+function reachedLeader({ reply }: Attempt): boolean {
+  return reply !== null && !invalidatesMetadata(reply.errorCode)
 }
 
 /** Fills a lane's connection with Produce requests, and hands each answer to its partition. */
@@ -53,11 +58,26 @@ export class Sender {
       scheduler.pumpBy(connection.throttledUntilMs)
       return
     }
-    while (lane.ready.size > 0 && connection.inFlight < settings.maxInFlight) {
+    for (const flow of lane.searching) {
+      if (connection.inFlight < settings.maxInFlight && !lane.carriesSuspect) this.#read(lane, connection, flow)
+    }
+    while (lane.ready.size > 0 && connection.inFlight < settings.maxInFlight && !lane.carriesSuspect) {
       const draft = this.#fill(lane, connection)
       if (draft === null) return
       this.#send(lane, connection, draft)
     }
+  }
+
+  #read(lane: Lane, connection: Connection, flow: PartitionFlow): void {
+    const { metadata } = this.#context
+    const { search, view, queue } = flow
+    if (!metadata.checks.passes(connection, view)) return
+    lane.searching.delete(flow)
+    if (search === null || flow.touched) return
+    readLog(connection, queue, search, (shouldWait, fault) => {
+      if (fault?.retriable) metadata.want(view)
+      flow.finishRead(search, shouldWait, fault)
+    })
   }
 
   /** A leader that cannot be reached may be leader no longer. */
@@ -69,7 +89,7 @@ export class Sender {
     if (scheduler.nowMs >= lane.refreshAtMs || (failures > 0 && failures !== lane.refreshedForFailures)) {
       lane.refreshAtMs = scheduler.nowMs + PATIENCE_MS
       lane.refreshedForFailures = failures
-      for (const flow of lane.ready) metadata.want(flow.view)
+      for (const flow of [...lane.ready, ...lane.searching]) metadata.want(flow.view)
     }
     scheduler.pumpBy(lane.refreshAtMs)
   }
@@ -85,15 +105,37 @@ export class Sender {
       const batch = flow.nextFor(connection)
       if (batch === null || !context.mayGo(flow, batch) || this.#refuses(flow, connection, version))
         lane.ready.delete(flow)
+      else if (context.identities !== null && !context.metadata.checks.passes(connection, flow.view)) continue
       else if (draft.version >= FIRST_TOPIC_ID_VERSION && flow.view.id === null) {
         return this.#fill(lane, connection, FIRST_TOPIC_ID_VERSION - 1)
       } else if (!context.packer.pack(batch)) {
         awaitedTopic = flow.queue.topic
         if (++awaited >= MAX_AWAITED_BATCHES) break
+      } else if (isSuspect(batch)) {
+        return draft.attempts.length > 0 ? draft : this.#isolate(lane, connection, draft, flow, batch)
       } else if (!draft.tryAdd(flow, batch)) return draft
     }
     // A topic's batches wait for its others to be compressed, so as to share a request. Another topic's never do.
     return draft.attempts.every(({ flow }) => flow.queue.topic === awaitedTopic) ? null : draft
+  }
+
+  /** A batch that may be what makes the broker hang up goes alone, on a connection that has nothing else to do. */
+  #isolate(
+    lane: Lane,
+    connection: Connection,
+    draft: ProduceDraft,
+    flow: PartitionFlow,
+    batch: Batch,
+  ): ProduceDraft | null {
+    if (connection.inFlight > 0) return null
+    const emptyBytes = draft.bytes
+    draft.tryAdd(flow, batch)
+    if (!lane.hangUps.takeProbe(connection, draft.bytes)) return draft
+    const request = { transactionalId: null, acks: 1, timeoutMs: 0, topics: [] }
+    connection.send(PRODUCE, draft.version, request, (response) => {
+      if (!(response instanceof ProducerError)) lane.hangUps.answered(connection, emptyBytes)
+    })
+    return null
   }
 
   /** Fails, before sending, what this broker cannot take. */
@@ -103,8 +145,8 @@ export class Sender {
       version === null
         ? 'Millrace needs Kafka 1.0 or later.'
         : "zstd needs Produce v7, from Kafka 2.1. Set compression: 'lz4'."
-    refuseWaiting(flow, unsupported(peer, PRODUCE, remedy))
-    flow.retryAtMs = this.#context.runtime.scheduler.backoffUntilMs(++flow.failures)
+    flow.refuseWaiting(unsupported(peer, PRODUCE, remedy))
+    flow.backOff()
     this.#context.touch(flow)
     return true
   }
@@ -120,6 +162,8 @@ export class Sender {
       if (flow.next() !== null) lane.ready.add(flow)
     }
     lane.inFlight++
+    draft.isAlone = draft.attempts.length === 1 && connection.inFlight === 0
+    lane.carriesSuspect = isSuspect(draft.attempts[0].batch)
     const request = { transactionalId, acks, timeoutMs: requestTimeoutMs, topics: draft.topics }
     const done = (result: ProduceResponse | ProducerError | null): void => this.#take(lane, connection, draft, result)
     const released = (): void => {
@@ -134,20 +178,24 @@ export class Sender {
   #take(lane: Lane, connection: Connection, draft: ProduceDraft, result: ProduceResponse | ProducerError | null): void {
     const context = this.#context
     if (--lane.inFlight === 0) {
+      lane.carriesSuspect = false
       for (const flow of lane.lingering) context.touch(flow)
       lane.lingering.clear()
     }
     if (result === null) {
       for (const { flow, batch } of draft.attempts) flow.finish(batch, WRITTEN)
     } else if (result instanceof ProducerError) {
+      const hangUp = lane.hangUps.judge(connection, draft.bytes, draft.isAlone) ?? undefined
       for (const attempt of draft.attempts) {
         context.attemptAbandoned(attempt.batch)
         context.metadata.want(attempt.flow.view)
-        this.#finish(attempt, unanswered(result))
+        this.#finish(attempt, unanswered(result, hangUp))
       }
     } else {
       draft.match(result)
+      lane.hangUps.answered(connection, draft.bytes)
       for (const attempt of draft.attempts) this.#takeReply(attempt, connection, draft.version, result)
+      if (lane.endpoint.connection === connection) lane.endpoint.produced(draft.attempts.some(reachedLeader))
     }
   }
 
@@ -164,8 +212,9 @@ export class Sender {
     peer.counters.errors++
     // A batch that waits out the lack of a permission must not make those behind it wait too.
     const { kind, error } = verdict.ruling
-    if (kind === 'retry' && error.code === 'AUTHORIZATION_FAILED') refuseWaiting(flow, error)
-    if (invalidatesMetadata(reply.errorCode)) metadata.want(flow.view)
+    if (kind === 'retry' && error.code === 'AUTHORIZATION_FAILED') flow.refuseWaiting(error)
+    // A leader that has been cut off does not know that it is leader no longer, and gives other errors.
+    if (invalidatesMetadata(reply.errorCode) || flow.failures > 1) metadata.want(flow.view)
     if (reply.currentLeader === null) return
     const { leaderId, leaderEpoch } = reply.currentLeader
     const address = response.nodeEndpoints.find(({ nodeId }) => nodeId === leaderId)

@@ -57,10 +57,16 @@ function waitOf(
       cause: lastFault ?? flow.lastFault,
     }
   }
-  if (identities !== null && batch.identity === null && !identities.admits(queue, true)) {
+  if (identities !== null && batch.state === 'queued' && flow.search === null && !identities.admits(queue)) {
     const cause = identities.lastFault ?? clusterFault
     if (transactional) return { waitingFor: 'transaction', what: 'the transaction coordinator', cause }
     return { waitingFor: 'producer-id', what: 'a producer id', cause }
+  }
+  const checkFault = connection === null ? null : metadata.checks.faultOn(connection)
+  if (checkFault !== null)
+    return { waitingFor: 'metadata', what: `${broker} to confirm the topic's id`, cause: checkFault }
+  if (flow.search !== null) {
+    return { waitingFor: 'retry', what: 'the log to show whether an earlier attempt was stored', cause: flow.lastFault }
   }
   if (flow.lastFault !== null) {
     const what =

@@ -8,6 +8,19 @@ export function isFencing({ kafkaCode }: ProducerError): boolean {
   )
 }
 
+/** Whether the coordinator has ended the transaction by itself, for a timeout or for a rival. */
+export function isEndedElsewhere(error: ProducerError): boolean {
+  return isFencing(error) || error.kafkaCode === 'INVALID_TXN_STATE'
+}
+
+/** `sign` completes "The cluster seems to have been replaced:". */
+export function clusterLost(transactionalId: string, sign: string): ProducerError {
+  const message =
+    `The cluster seems to have been replaced: ${sign}. It knows nothing of what transactional id ${transactionalId} ` +
+    'has committed. Close this producer, find out where to resume, and make a new one.'
+  return new ProducerError('FENCED', message)
+}
+
 export function fenced(transactionalId: string, cause: ProducerError): ProducerError {
   const message =
     `This producer no longer holds transactional id ${transactionalId}. Either another producer has started with that ` +

@@ -6,14 +6,15 @@ import { PRODUCE } from '../../protocol/api/produce.ts'
 import type { Batch } from '../batching/batch.ts'
 import type { PartitionQueue } from '../batching/topic.ts'
 import type { Brokers } from '../cluster/brokers.ts'
+import type { Metadata } from '../cluster/metadata.ts'
 import { type ProducerError, withDetails } from '../errors.ts'
 import type { Runtime } from '../runtime.ts'
 import { Coordinators } from './coordinators.ts'
-import type { Identities } from './identities.ts'
+import type { Identities, Standing } from './identities.ts'
 import { type OffsetsRequest, OpenTransaction } from './open-transaction.ts'
 import { type Done, TimedCalls } from './timed-calls.ts'
 import { Completion } from './transaction-completion.ts'
-import { aborted, fenced, isFencing, timedOut, tooOld } from './transaction-errors.ts'
+import { aborted, clusterLost, fenced, isEndedElsewhere, isFencing, timedOut, tooOld } from './transaction-errors.ts'
 import { NEXT, nextState, type TransactionInput, type TransactionState } from './transaction-state.ts'
 
 // The broker infers the transaction protocol from the versions of the requests (KIP-890).
@@ -24,11 +25,15 @@ const FIRST_RENEWING_VERSION = 3
 /** A broker with this version of Produce checks that a write belongs to an open transaction. */
 const FIRST_VERIFYING_PRODUCE_VERSION = 10
 
+/** From this epoch on, the coordinator may answer a renewal with a new producer id. */
+const LAST_EPOCHS = 32_764
+
 const ENDING: readonly TransactionState[] = ['draining', 'committing', 'aborting', 'renewing']
 
 export interface TransactionContext {
   readonly runtime: Runtime
   readonly brokers: Brokers
+  readonly metadata: Metadata
   readonly isDrained: boolean
   admitted(): void
   setHalt(error: ProducerError | null): void
@@ -65,11 +70,15 @@ export class TransactionManager implements Identities {
   #canRenew = false
   #brokerVerifies = false
   #wantsNewEpoch = false
+  /** No connection has stayed open since the coordinator last gave an epoch. */
+  #isUnconfirmed = false
+  /** A final error that came while batches were being settled. The next pump acts on it. */
+  #doomedBy: ProducerError | null = null
 
   constructor(transactionalId: string, context: TransactionContext) {
     this.#id = transactionalId
     this.#context = context
-    this.#coordinators = new Coordinators(context.runtime, context.brokers)
+    this.#coordinators = new Coordinators(context.runtime, context.brokers, context.metadata.checks)
     this.#calls = new TimedCalls(
       context.runtime,
       () => this.lastFault ?? context.brokers.lastFault ?? this.#open?.failure ?? null,
@@ -105,8 +114,10 @@ export class TransactionManager implements Identities {
     this.#step('begin')
     this.#open = new OpenTransaction(this.#context.runtime, this.#id, this.current as ProducerIdentity, this.#usesV2, {
       admitted: () => this.#context.admitted(),
-      // Under v2 a stale epoch may be only a timeout, which the abort will tell from a rival and recover from.
-      refused: (error) => (isFencing(error) && !this.#usesV2 ? this.#die(error) : this.fail(error)),
+      refused: (error) => {
+        if (this.#showsRival(error) || (isFencing(error) && !this.#usesV2)) this.#die(fenced(this.#id, error))
+        else this.fail(error)
+      },
     })
   }
 
@@ -159,6 +170,7 @@ export class TransactionManager implements Identities {
 
   batchFailed(batch: Batch, error: ProducerError): void {
     this.#open?.doubts.batchFailed(batch, error)
+    if (this.#showsRival(error)) this.#doomedBy ??= fenced(this.#id, error)
     this.fail(error)
   }
 
@@ -167,7 +179,26 @@ export class TransactionManager implements Identities {
   }
 
   admits(queue: PartitionQueue): boolean {
-    return this.#open !== null && !this.#completion?.holdsWrite() && this.#open.admits(queue)
+    return this.#open !== null && this.#doomedBy === null && !this.#completion?.holdsWrite() && this.#open.admits(queue)
+  }
+
+  /** The coordinator fences any other holder of the id, so only a replaced cluster could share it, and that is final. */
+  standingOf(): Standing {
+    return 'sound'
+  }
+
+  distrust(identity: ProducerIdentity): void {
+    this.retire(identity)
+  }
+
+  continuityBroken(): void {
+    this.#isUnconfirmed = true
+  }
+
+  clusterReplaced(sign: 'cluster-id' | 'topic-id'): void {
+    if (this.current === null) return
+    const what = sign === 'cluster-id' ? 'it has another id' : 'a topic has a new id, and no connection survived'
+    this.#die(clusterLost(this.#id, what))
   }
 
   retire(identity: ProducerIdentity): void {
@@ -175,6 +206,7 @@ export class TransactionManager implements Identities {
   }
 
   pump(urgent: boolean): void {
+    if (this.#doomedBy !== null) this.#die(this.#doomedBy)
     const open = this.#open as OpenTransaction
     const isGrowing = this.state === 'open' || this.state === 'flushing'
     const holdsOffsets = isGrowing && open.offsets.length > 0 && this.#completion?.holdsWrite() === true
@@ -198,6 +230,21 @@ export class TransactionManager implements Identities {
 
   #step(input: TransactionInput): void {
     this.state = nextState(this.state, input)
+  }
+
+  /**
+   * Under v2 the coordinator lets the last holder renew its epoch after any abort, whether a timeout or a rival caused
+   * it. Only the time tells the two apart.
+   */
+  #showsRival(error: ProducerError): boolean {
+    return this.#usesV2 && isEndedElsewhere(error) && this.#open?.mayHaveTimedOut === false
+  }
+
+  /** Whether a renewal was answered as if the coordinator had never heard of this producer. */
+  #startsFromNothing({ id, epoch }: ProducerIdentity): boolean {
+    const { current } = this
+    if (current === null || !this.#isUnconfirmed) return false
+    return id === current.id ? epoch <= current.epoch : current.epoch < LAST_EPOCHS
   }
 
   /** What can be said of a transaction whose end is not known. */
@@ -246,6 +293,10 @@ export class TransactionManager implements Identities {
         errorCodeOf: ({ errorCode }) => errorCode,
         succeeded: ({ identity }, connection) => {
           if (this.state !== waiting) return
+          if (this.#startsFromNothing(identity)) {
+            this.#die(clusterLost(this.#id, 'its coordinator does not know this producer'))
+            return
+          }
           this.#usesV2 =
             connection.transactionVersion >= 2 && (connection.versionOf(END_TXN) ?? 0) >= FIRST_V2_END_TXN_VERSION
           this.#canRenew = (connection.versionOf(INIT_PRODUCER_ID) ?? 0) >= FIRST_RENEWING_VERSION
@@ -263,6 +314,7 @@ export class TransactionManager implements Identities {
 
   #adopt(identity: ProducerIdentity): void {
     this.current = identity
+    this.#isUnconfirmed = false
     this.#wantsNewEpoch = false
   }
 
@@ -296,8 +348,9 @@ export class TransactionManager implements Identities {
 
   #endRefused(open: OpenTransaction, commit: boolean, error: ProducerError): void {
     if (this.state === 'dead') return
+    if (this.#showsRival(error)) this.#die(fenced(this.#id, error))
     // Under v1 a late InitProducerId can wipe the record of a commit, so a refused repeat proves nothing.
-    if (error.kafkaCode === 'INVALID_TXN_STATE' && (this.#usesV2 || !commit || !open.endInDoubt)) {
+    else if (error.kafkaCode === 'INVALID_TXN_STATE' && (this.#usesV2 || !commit || !open.endInDoubt)) {
       // Nothing is open: the coordinator has timed the transaction out, or never heard of it.
       open.failure ??= error
       this.#wantsNewEpoch = true
@@ -322,9 +375,8 @@ export class TransactionManager implements Identities {
     this.#step(this.#wantsNewEpoch && this.#canRenew ? 'spent' : 'ended')
     const ending = this.#ending as Ending
     const { failure } = open
-    // Had a rival made the epoch stale, the end would have been refused too.
-    if (failure !== null && (isFencing(failure) || failure.kafkaCode === 'INVALID_TXN_STATE'))
-      ending.timeout = timedOut(failure)
+    // A rival would have ended the producer by now.
+    if (failure !== null && isEndedElsewhere(failure)) ending.timeout = timedOut(failure)
     if (committed || !ending.commit) this.#answerEnding(null)
     else this.#answerEnding(ending.timeout ?? withDetails(aborted(failure), { outcome: 'aborted' }))
     if (!committed && open.doubts.needsVerification && !this.#brokerVerifies) this.#die(tooOld('3.7'))
@@ -334,7 +386,7 @@ export class TransactionManager implements Identities {
 
   #die(cause: ProducerError): void {
     if (this.state === 'dead') return
-    const error = isFencing(cause) ? fenced(this.#id, cause) : cause
+    const error = isFencing(cause) && cause.code !== 'FENCED' ? fenced(this.#id, cause) : cause
     this.fatal = error
     this.abandon(error)
     this.#context.setHalt(error)

@@ -3,6 +3,7 @@ import * as Kafka from '../../protocol/error-codes.ts'
 import type { Batch, Ruling, Stored } from '../batching/batch.ts'
 import { refusal } from '../cluster/peer.ts'
 import { type ErrorCode, ProducerError, withDetails } from '../errors.ts'
+import type { HangUp } from './hang-ups.ts'
 
 /** Brokers before this version name no records, and call an invalid one corrupt. */
 const FIRST_RECORD_ERRORS_VERSION = 8
@@ -11,8 +12,11 @@ const FIRST_RECORD_ERRORS_VERSION = 8
 export interface Verdict {
   /** `retry` leaves the batch as it is. */
   readonly ruling: Ruling | { readonly kind: 'retry'; readonly error: ProducerError }
-  /** Whether this attempt may have stored a batch that it did not acknowledge. */
-  readonly mayBeWritten: boolean
+  /** Whether this attempt may have stored a batch that it did not acknowledge. With no answer, it may yet do so. */
+  readonly written: 'no' | 'maybe' | 'maybe-later'
+  /** The time in an acknowledgement, or -1. An answer that says only "a repeat" has none. */
+  readonly brokerTimeMs?: number
+  readonly hangUp?: HangUp
 }
 
 export const STORED_SOMEWHERE: Stored = {
@@ -79,19 +83,19 @@ export function judge(
   transactional: boolean,
 ): Verdict {
   const code = reply.errorCode
-  if (code === Kafka.NONE) return { ruling: stored(reply, batch), mayBeWritten: false }
-  if (code === Kafka.DUPLICATE_SEQUENCE_NUMBER) return { ruling: STORED_SOMEWHERE, mayBeWritten: false }
-  const mayBeWritten = !NOT_WRITTEN.includes(code)
+  if (code === Kafka.NONE) return { ruling: stored(reply, batch), written: 'no', brokerTimeMs: reply.logAppendTimeMs }
+  if (code === Kafka.DUPLICATE_SEQUENCE_NUMBER) return { ruling: STORED_SOMEWHERE, written: 'no' }
+  const written = NOT_WRITTEN.includes(code) ? 'no' : 'maybe'
   const error = explain(reply, batch, broker)
   if (code === Kafka.MESSAGE_TOO_LARGE || code === Kafka.RECORD_LIST_TOO_LARGE) {
-    return { ruling: { kind: 'too-large', error }, mayBeWritten }
+    return { ruling: { kind: 'too-large', error }, written }
   }
   const corrupt = code === Kafka.CORRUPT_MESSAGE && version < FIRST_RECORD_ERRORS_VERSION
   if (corrupt || code === Kafka.INVALID_RECORD || code === Kafka.INVALID_TIMESTAMP) {
     const culprits = new Set(reply.recordErrors.map(({ index }) => index).filter((at) => at >= 0 && at < batch.count))
     return {
       ruling: { kind: 'invalid', error: corrupt ? withDetails(error, { retriable: false }) : error, culprits },
-      mayBeWritten,
+      written,
     }
   }
   const lostTrack =
@@ -99,10 +103,10 @@ export function judge(
     code === Kafka.UNKNOWN_PRODUCER_ID ||
     (code === Kafka.INVALID_PRODUCER_EPOCH && !transactional)
   if (lostTrack && batch.identity !== null) {
-    return { ruling: { kind: 'out-of-sequence', error: withDetails(error, { retriable: true }) }, mayBeWritten }
+    return { ruling: { kind: 'out-of-sequence', error: withDetails(error, { retriable: true }) }, written }
   }
-  const retries = error.retriable || (batch.terms.retriesRefusals && !transactional)
-  return { ruling: { kind: retries ? 'retry' : 'failed', error }, mayBeWritten }
+  const retries = Kafka.isRetriable(code) || (batch.terms.retriesRefusals && !transactional)
+  return { ruling: { kind: retries ? 'retry' : 'failed', error }, written }
 }
 
 function stored(reply: ProducePartitionResponse, batch: Batch): Stored {
@@ -146,8 +150,8 @@ function explain(reply: ProducePartitionResponse, batch: Batch, broker: string):
 }
 
 /** The verdict on an attempt that got no answer. */
-export function unanswered(error: ProducerError): Verdict {
-  return { ruling: { kind: 'retry', error }, mayBeWritten: true }
+export function unanswered(error: ProducerError, hangUp?: HangUp): Verdict {
+  return { ruling: { kind: 'retry', error }, written: 'maybe-later', hangUp }
 }
 
 export function unmentioned(broker: string): Verdict {

@@ -47,6 +47,10 @@ class Cohort implements Owner {
   readonly #hearsOfStored: boolean
   #pendingRuns = 0
 
+  get stopsProducer(): boolean {
+    return this.#intake.stopsProducer
+  }
+
   constructor(intake: Intake, spans: readonly Span[]) {
     this.terms = intake.settings.terms
     this.spans = spans
@@ -136,6 +140,10 @@ export class Intake implements RecordSource {
 
   get hearsOfStored(): boolean {
     return this.#reports !== null || this.#observer !== null
+  }
+
+  get stopsProducer(): boolean {
+    return this.#parent === null && this.settings.failureMode === 'stop'
   }
 
   /** A `'stop'` scope for one call of `sendAll` or `stream`, or for one transaction. */

@@ -100,8 +100,11 @@ export class Cluster extends ClusterCore {
     const listener = this.#listeners.get(id)
     this.#listeners.delete(id)
     if (!listener) return Promise.resolve()
-    for (const socket of listener.sockets) socket.destroy()
-    return new Promise((resolve) => listener.server.close(() => resolve()))
+    // The server's own callback comes before its sockets have closed, and so before a client can have heard of it.
+    const closing = [...listener.sockets].map(
+      (socket) => new Promise((resolve) => socket.destroy().once('close', resolve)),
+    )
+    return Promise.all([...closing, new Promise((resolve) => listener.server.close(resolve))]).then(() => {})
   }
 
   /**

@@ -4,10 +4,15 @@ import type { VersionRange } from '../versions.ts'
 import type { Writer } from '../writer.ts'
 import type { Api, Throttled } from './api.ts'
 
-/** Each is ASCII letters, digits, `.` and `-`, with a letter or digit at both ends, or the broker refuses. */
+/** From this version a request can say which broker it is meant for (KIP-1242). */
+export const FIRST_ADDRESSED_VERSION = 5
+
 export interface ApiVersionsRequest {
+  /** Each is ASCII letters, digits, `.` and `-`, with a letter or digit at both ends, or the broker refuses. */
   softwareName: string
   softwareVersion: string
+  /** Any other broker answers `REBOOTSTRAP_REQUIRED`. */
+  expected?: { clusterId: string; nodeId: number } | undefined
 }
 
 export interface ApiVersionsResponse extends Throttled {
@@ -25,7 +30,7 @@ export const API_VERSIONS: Api<ApiVersionsRequest, ApiVersionsResponse> = {
   key: 18,
   name: 'ApiVersions',
   minVersion: 0,
-  maxVersion: 4,
+  maxVersion: 5,
   firstFlexibleVersion: 3,
   firstClientThrottleVersion: 2,
   encode,
@@ -36,6 +41,10 @@ function encode(out: Writer, version: number, request: ApiVersionsRequest): void
   if (version >= 3) {
     out.string(request.softwareName)
     out.string(request.softwareVersion)
+  }
+  if (version >= FIRST_ADDRESSED_VERSION) {
+    out.nullableString(request.expected?.clusterId ?? null)
+    out.int32(request.expected?.nodeId ?? -1)
   }
   out.endStruct()
 }

@@ -1,7 +1,7 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import type { OfferedBatch } from '../../lib/testing/requests.ts'
-import { assertFields, fateOf, numbered, ONE_RECORD_PER_BATCH, orders, warmOrders } from './helpers.ts'
+import { fateOf, numbered, ONE_RECORD_PER_BATCH, orders, warmOrders } from './helpers.ts'
 
 const LAST_SEQUENCE = 2 ** 31 - 1
 
@@ -58,37 +58,6 @@ test('a stored batch that timed out is not stored again when the batch behind it
   assert.equal(cluster.values('orders'), ['first', 'slow', 'last'])
 })
 
-test('a batch in doubt whose retry is out of sequence fails as unknown, and is never renumbered', async () => {
-  const { cluster, send, deliver, failure, offered } = await warmOrders()
-  cluster.onNext('Produce', 'store-then-disconnect')
-  cluster.onNext('Produce', { error: 'OUT_OF_ORDER_SEQUENCE_NUMBER' })
-
-  const error = await failure(send('in doubt'))
-  await deliver(['next'])
-
-  assertFields(error, { outcome: 'unknown', kafkaCode: 'OUT_OF_ORDER_SEQUENCE_NUMBER' })
-  assert.equal(stamps(offered()), ['0:0', '0:1', '0:1', '1:0'])
-  assert.equal(cluster.values('orders'), ['first', 'in doubt', 'next'])
-})
-
-test('after a restart that remembers only the last batch, its acknowledgement proves the earlier ones', async () => {
-  const { cluster, network, send, runUntil } = await warmOrders({ options: ONE_RECORD_PER_BATCH })
-  cluster.setLatency(100)
-  const sent = Promise.all(numbered(5).map((value) => send(value)))
-  await runUntil(() => cluster.values('orders').length === 6)
-
-  network.resetLinks()
-  cluster.stopBroker(1)
-  cluster.startBroker(1)
-  const deliveries = await runUntil(sent)
-
-  assert.equal(
-    deliveries.map(({ offset }) => offset),
-    [null, null, null, null, 5n],
-  )
-  assert.equal(cluster.values('orders'), ['first', ...numbered(5)])
-})
-
 for (const idempotent of [true, false]) {
   test(`retries keep a partition in order with idempotence ${idempotent ? 'on' : 'off'}`, async () => {
     const { cluster, producer, deliver } = orders({ options: { idempotent, ...ONE_RECORD_PER_BATCH } })
@@ -131,7 +100,7 @@ for (const profile of ['4.3', '2.8', '1.0'] as const) {
   })
 }
 
-for (const error of ['UNKNOWN_PRODUCER_ID', 'OUT_OF_ORDER_SEQUENCE_NUMBER', 'INVALID_PRODUCER_EPOCH'] as const) {
+for (const error of ['UNKNOWN_PRODUCER_ID', 'OUT_OF_ORDER_SEQUENCE_NUMBER'] as const) {
   test(`a broker that answers ${error} gets the record once, under a new epoch`, async () => {
     const { cluster, deliver } = await warmOrders()
     cluster.forgetProducers()

@@ -118,12 +118,16 @@ test('a broker that gives no hints has its successor found through Metadata', as
 
   await deliver(['next'])
 
-  assert.is(cluster.requestCount('Metadata'), 2)
+  // The last checks the ids behind the new connection.
+  assert.equal(
+    cluster.requests('Metadata').map(({ broker }) => broker),
+    [1, 1, 2],
+  )
   assert.equal(cluster.values('orders'), ['first', 'next'])
 })
 
 test('a recreated topic is followed to its new leader despite a lower epoch, and sequences restart', async () => {
-  const { cluster, deliver } = orders({ brokers: 2 })
+  const { cluster, deliver, offered } = orders({ brokers: 2 })
   for (let moves = 1; moves <= 9; moves++) cluster.moveLeader('orders', 0, 2 - (moves % 2))
   await deliver(['first'])
   cluster.deleteTopic('orders')
@@ -133,7 +137,8 @@ test('a recreated topic is followed to its new leader despite a lower epoch, and
   await deliver(['last'])
 
   assert.is(cluster.requests('Produce').at(-1)?.broker, 2)
-  assert.ok(cluster.batches('orders').some(({ epoch, sequence }) => epoch === 1 && sequence === 0))
+  assert.is(cluster.batches('orders')[0].sequence, 0)
+  assert.is.not(cluster.batches('orders')[0].producerId, offered()[0].producerId)
   assert.equal(cluster.values('orders'), ['next', 'last'])
 })
 

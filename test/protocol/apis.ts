@@ -3,8 +3,10 @@ import { ADD_PARTITIONS_TO_TXN } from '../../protocol/api/add-partitions-to-txn.
 import { API_VERSIONS } from '../../protocol/api/api-versions.ts'
 import { DESCRIBE_TRANSACTIONS } from '../../protocol/api/describe-transactions.ts'
 import { END_TXN } from '../../protocol/api/end-txn.ts'
+import { FETCH } from '../../protocol/api/fetch.ts'
 import { FIND_COORDINATOR } from '../../protocol/api/find-coordinator.ts'
 import { INIT_PRODUCER_ID } from '../../protocol/api/init-producer-id.ts'
+import { LIST_OFFSETS } from '../../protocol/api/list-offsets.ts'
 import { METADATA } from '../../protocol/api/metadata.ts'
 import { PRODUCE } from '../../protocol/api/produce.ts'
 import { SASL_AUTHENTICATE } from '../../protocol/api/sasl-authenticate.ts'
@@ -19,8 +21,10 @@ export const APIS = {
   ApiVersions: API_VERSIONS,
   DescribeTransactions: DESCRIBE_TRANSACTIONS,
   EndTxn: END_TXN,
+  Fetch: FETCH,
   FindCoordinator: FIND_COORDINATOR,
   InitProducerId: INIT_PRODUCER_ID,
+  ListOffsets: LIST_OFFSETS,
   Metadata: METADATA,
   Produce: PRODUCE,
   SaslAuthenticate: SASL_AUTHENTICATE,

@@ -47,7 +47,11 @@ function producedPartition(wire: Struct): Struct {
 
 export const MEANINGS: Record<keyof typeof APIS, Meaning> = {
   ApiVersions: {
-    request: (wire) => ({ softwareName: wire.ClientSoftwareName, softwareVersion: wire.ClientSoftwareVersion }),
+    request(wire) {
+      if (wire.ClusterId === null) wire.NodeId = -1
+      const expected = wire.ClusterId === null ? undefined : { clusterId: wire.ClusterId, nodeId: wire.NodeId }
+      return { softwareName: wire.ClientSoftwareName, softwareVersion: wire.ClientSoftwareVersion, expected }
+    },
     response(wire) {
       if (wire.ErrorCode === 35) wire.ErrorCode = 0
       return {
@@ -113,6 +117,69 @@ export const MEANINGS: Record<keyof typeof APIS, Meaning> = {
         partitions: topic.PartitionResponses.map(producedPartition),
       })),
       nodeEndpoints: wire.NodeEndpoints.map(brokerOf),
+    }),
+  },
+  Fetch: {
+    request(wire) {
+      Object.assign(wire, { ClusterId: null, ReplicaId: -1, SessionId: 0, SessionEpoch: -1 })
+      Object.assign(wire, { IsolationLevel: wire.IsolationLevel & 1, ForgottenTopicsData: [], RackId: '' })
+      return {
+        maxWaitMs: wire.MaxWaitMs,
+        minBytes: wire.MinBytes,
+        maxBytes: wire.MaxBytes,
+        readCommitted: wire.IsolationLevel === 1,
+        topics: wire.Topics.map((topic: Struct) => ({
+          name: topic.Topic,
+          partitions: topic.Partitions.map((asked: Struct) => {
+            Object.assign(asked, { CurrentLeaderEpoch: -1, LastFetchedEpoch: -1, LogStartOffset: -1n })
+            return { partition: asked.Partition, offset: asked.FetchOffset, maxBytes: asked.PartitionMaxBytes }
+          }),
+        })),
+      }
+    },
+    response: (wire) => ({
+      ...outcomeOf(wire),
+      topics: wire.Responses.map((topic: Struct) => ({
+        name: topic.Topic,
+        partitions: topic.Partitions.map((data: Struct) => ({
+          partition: data.PartitionIndex,
+          errorCode: data.ErrorCode,
+          highWatermark: data.HighWatermark,
+          lastStableOffset: data.LastStableOffset,
+          logStartOffset: data.LogStartOffset,
+          abortedTransactions: (data.AbortedTransactions ?? []).map((aborted: Struct) => ({
+            producerId: aborted.ProducerId,
+            firstOffset: aborted.FirstOffset,
+          })),
+          records: data.Records ?? Buffer.alloc(0),
+        })),
+      })),
+    }),
+  },
+  ListOffsets: {
+    request(wire) {
+      Object.assign(wire, { ReplicaId: -1, IsolationLevel: wire.IsolationLevel & 1 })
+      return {
+        readCommitted: wire.IsolationLevel === 1,
+        topics: wire.Topics.map((topic: Struct) => ({
+          name: topic.Name,
+          partitions: topic.Partitions.map((asked: Struct) => {
+            asked.CurrentLeaderEpoch = -1
+            return { partition: asked.PartitionIndex, timestamp: asked.Timestamp }
+          }),
+        })),
+      }
+    },
+    response: (wire) => ({
+      throttleTimeMs: wire.ThrottleTimeMs,
+      topics: wire.Topics.map((topic: Struct) => ({
+        name: topic.Name,
+        partitions: topic.Partitions.map((listed: Struct) => ({
+          partition: listed.PartitionIndex,
+          errorCode: listed.ErrorCode,
+          offset: listed.Offset,
+        })),
+      })),
     }),
   },
   InitProducerId: {

@@ -4,6 +4,7 @@ import * as assert from 'uvu/assert'
 import type { Api, Throttled } from '../../protocol/api/api.ts'
 import { errorName } from '../../protocol/error-codes.ts'
 import { decodeResponse, ProtocolError } from '../../protocol/frame.ts'
+import { readStoredHeaders } from '../../protocol/record-batch.ts'
 import { APIS, versionsOf } from './apis.ts'
 import { CAPTURED } from './captured.ts'
 
@@ -58,7 +59,7 @@ test('ApiVersions gives the ranges of each release, and transactions v2 only on 
 test('a broker that lacks the ApiVersions version is understood, with its range or without', () => {
   for (const { release, errorCode, versions } of replies(APIS.ApiVersions, 'version too new')) {
     assert.is(errorName(errorCode), 'UNSUPPORTED_VERSION')
-    assert.is(versions.get(18)?.maxVersion, release === '2.8.2' ? 3 : undefined)
+    assert.is(versions.get(18)?.maxVersion, { '2.8.2': 3, '3.9.1': 4 }[release])
   }
 })
 
@@ -101,6 +102,17 @@ test("Produce to a follower gives the leader and the leader's address", () => {
     const [{ errorCode, currentLeader }] = topics[0].partitions
     assert.is(errorName(errorCode), 'NOT_LEADER_OR_FOLLOWER')
     assert.equal([nodeEndpoints[0].nodeId, nodeEndpoints[0].host], [currentLeader?.leaderId, '127.0.0.1'])
+  }
+})
+
+test('Fetch gives the headers of whole batches, and ListOffsets the same high watermark', () => {
+  for (const { release, topics } of replies(APIS.Fetch)) {
+    const [{ errorCode, records, highWatermark }] = topics[0].partitions
+    const headers = readStoredHeaders(records).map((header) => [header.baseOffset, header.endOffset, header.count])
+    assert.equal([errorCode, ...headers], [0, [0n, 1n, 1], [1n, 2n, 1]])
+    for (const listed of replies(APIS.ListOffsets).filter((reply) => reply.release === release)) {
+      assert.equal(listed.topics[0].partitions, [{ partition: 0, errorCode: 0, offset: highWatermark }])
+    }
   }
 })
 

@@ -12,7 +12,7 @@ const ENGINE_BRANCHES: readonly RareBranch[] = [
   'renumber',
   'split',
   'wrap',
-  'proved-by-follower',
+  'found-in-log',
   'kept-for-followers',
   'withdraw',
   'leader-hint',

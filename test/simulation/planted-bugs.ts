@@ -7,7 +7,6 @@ export interface PlantedBug extends Patch {
 }
 
 const FLOW = 'lib/delivery/partition-flow.ts'
-const SETTLEMENT = 'lib/delivery/settlement.ts'
 const SENDER = 'lib/delivery/sender.ts'
 const TRANSACTIONS = 'lib/delivery/transaction-manager.ts'
 
@@ -15,9 +14,9 @@ const TRANSACTIONS = 'lib/delivery/transaction-manager.ts'
 export const PLANTED_BUGS: readonly PlantedBug[] = [
   {
     name: 'renumber-a-batch-in-doubt',
-    file: SETTLEMENT,
-    find: 'if (head.inDoubt) {',
-    replace: 'if (head.inDoubt && transactional) {',
+    file: FLOW,
+    find: 'if (head.doubt === null && !this.#hasGap) return this.#restartSequences(head)',
+    replace: 'if (!this.#context.transactional) return this.retireIdentity(), this.#renumber()',
   },
   {
     name: 'reuse-a-buffer-early',
@@ -28,53 +27,53 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   {
     name: 'call-an-unanswered-batch-unwritten',
     file: 'lib/delivery/verdict.ts',
-    find: "{ kind: 'retry', error }, mayBeWritten: true }",
-    replace: "{ kind: 'retry', error }, mayBeWritten: false }",
+    find: "{ kind: 'retry', error }, written: 'maybe-later'",
+    replace: "{ kind: 'retry', error }, written: 'no'",
   },
   {
     name: 'let-a-refusal-lift-the-doubt',
     file: FLOW,
-    find: 'batch.inDoubt ||= mayBeWritten',
-    replace: 'batch.inDoubt = mayBeWritten',
+    find: 'const { doubt } = batch\n    if (doubt === null || ruling',
+    replace: "if (written === 'no') batch.doubt = null\nconst { doubt } = batch\nif (doubt === null || ruling",
   },
   {
     name: 'reuse-the-sequences-of-an-expired-batch',
-    file: SETTLEMENT,
-    find: 'flow.retireIdentity()\n  if (mayBeWritten || flow.hasGap) return',
-    replace: 'if (flow.hasGap) return',
+    file: FLOW,
+    find: 'this.retireIdentity()\n      this.#noteSkippedSequences(head)',
+    replace: 'this.#nextSequence = head.sequence',
   },
   {
     name: 'pipeline-before-the-first-acknowledgement',
     file: FLOW,
-    find: '(this.rewinding || !this.#confirmed)',
-    replace: '(this.rewinding || identities === null)',
+    find: 'this.#hasGap || !this.#isConfirmed',
+    replace: 'this.#hasGap || this.#context.identities === null',
   },
   {
     name: 'trust-a-broker-after-idleness',
     isRare: true,
     file: FLOW,
-    find: 'nowMs - this.#acknowledgedAtMs > FORGETTABLE_IDLE_MS',
+    find: 'nowMs - this.#acknowledgedAtMs > FORGETTABLE_MS',
     replace: 'false',
   },
   {
     name: 'skip-the-followers-after-a-restart',
     isRare: true,
-    file: SETTLEMENT,
-    find: 'if (follower?.inDoubt && follower.ruling === null) return false',
+    file: FLOW,
+    find: 'if (probe !== null) return this.#checkBeforeRepeating(probe)',
     replace: '',
   },
   {
     name: 'drop-a-head-that-followers-need',
     isRare: true,
-    file: SETTLEMENT,
+    file: FLOW,
     find: 'if (batch !== head && !batch.abandoned) return true',
     replace: '',
   },
   {
     name: 'fail-the-neighbours-of-a-bad-record',
-    file: SETTLEMENT,
-    find: 'head.inDoubt || head.count === 1 || allAreBad',
-    replace: "head.inDoubt || head.count === 1 || ruling.kind === 'invalid'",
+    file: FLOW,
+    find: 'isFrozen || allAreBad || batch.count === 1',
+    replace: "isFrozen || batch.count === 1 || ruling.kind === 'invalid'",
   },
   {
     name: 'overflow-the-sequence',
@@ -84,9 +83,9 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   },
   {
     name: 'miss-the-deadline-of-a-later-batch',
-    file: 'lib/delivery/deadlines.ts',
-    find: 'if (!hasMixedDeadlines) return batch',
-    replace: 'return batch',
+    file: 'lib/batching/batch-list.ts',
+    find: 'const urgent = this.#byDeadline.first',
+    replace: 'const urgent = [...this].find((batch) => !batch.abandoned)',
   },
   {
     name: 'leak-the-buffer-of-a-retried-batch',

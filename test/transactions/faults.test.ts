@@ -329,11 +329,15 @@ const LAST_STEPS: Record<string, (tx: Transaction) => unknown> = {
 
 for (const [name, lastStep] of Object.entries(LAST_STEPS)) {
   test(`v2: a timeout found by ${name} is a retriable abort, and the producer carries on`, async () => {
-    const { producer, cluster, failure, commit, visible } = billing(V2)
+    const { producer, cluster, clock, failure, commit, visible } = billing({
+      ...V2,
+      options: { transactionTimeoutMs: 5000 },
+    })
 
     const error = await failure(
       producer.transaction(async (tx) => {
         await tx.send(order('slow'))
+        await clock.sleep(4600)
         cluster.expireTransaction(ID)
         await lastStep(tx)
       }),
@@ -343,6 +347,23 @@ for (const [name, lastStep] of Object.entries(LAST_STEPS)) {
     assert.match(error.message, 'transactionTimeoutMs')
     await commit('next')
     assert.equal(visible(), ['next'])
+  })
+
+  test(`v2: an abort long before the timeout, found by ${name}, is a rival's, and the producer gives way`, async () => {
+    const { producer, cluster, failure, transact, visible } = billing(V2)
+
+    const error = await failure(
+      producer.transaction(async (tx) => {
+        await tx.send(order('cut short'))
+        cluster.expireTransaction(ID)
+        await lastStep(tx)
+      }),
+    )
+
+    assertFields(error, { code: 'FENCED', outcome: 'aborted', retriable: false })
+    assert.is((await failure(transact(['next']))).code, 'FENCED')
+    assert.is(cluster.requestCount('InitProducerId'), 1)
+    assert.equal(visible(), [])
   })
 }
 
