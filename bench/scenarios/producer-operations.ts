@@ -1,5 +1,6 @@
 import { Readable } from 'node:stream'
 import { pipeline } from 'node:stream/promises'
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { Scope } from 'millrace'
 import { Kafka, logLevel } from 'millrace/kafkajs'
 import { abortEach, type Operation, record, type Stage, times, topic } from './operation.ts'
@@ -44,6 +45,21 @@ function adapter(n: number, topicOf: (index: number) => string, inTransaction = 
   }
 }
 
+/** One call in ten is aborted, each in a turn of its own, so that the producer cannot deal with them in one pass. */
+function abortedInTurns(n: number, start: (stage: Stage, signal: AbortSignal) => Promise<unknown>): Operation {
+  return calls(
+    n,
+    (stage) => {
+      const controllers = times(stage.n, () => new AbortController())
+      const abortSome = async (): Promise<void> => {
+        for (let index = 0; index < stage.n; index += 10) await nextTurn(controllers[index].abort('no longer wanted'))
+      }
+      return [...controllers.map(({ signal }) => start(stage, signal)), abortSome()]
+    },
+    { failsWith: ['ABORTED'] },
+  )
+}
+
 const TRANSACTIONAL = { producer: { transactionalId: 'scaling' } }
 const ABORTS = { failsWith: ['ABORTED'] }
 /** A health check does not wait for an outage to end. */
@@ -60,6 +76,7 @@ export const PRODUCER_OPERATIONS: Record<string, Operation> = {
     ({ n, producer }) => abortEach(n, (signal) => producer.send(record, { signal })),
     ABORTS,
   ),
+  'send, aborted in turns': abortedInTurns(2000, ({ producer }, signal) => producer.send(record, { signal })),
   write: calls(50_000, ({ n, producer }) => [written(producer, n).flush()]),
   'write and flush': calls(3000, ({ n, producer }) => times(n, () => written(producer).flush())),
   'write and flush, aborted': calls(
@@ -95,6 +112,9 @@ export const PRODUCER_OPERATIONS: Record<string, Operation> = {
     1000,
     ({ n, producer }) => abortEach(n, (signal) => written(producer.scope({ signal })).flush()),
     ABORTS,
+  ),
+  'scope, aborted in turns': abortedInTurns(1000, ({ producer }, signal) =>
+    written(producer.scope({ signal })).flush(),
   ),
   stats: behindBacklog(2000, ({ producer }) => void producer.stats()),
   ping: behindBacklog(2000, ({ producer }) => producer.ping({ topics: [topic] }), INQUIRES),

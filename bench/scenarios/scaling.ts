@@ -25,8 +25,10 @@ async function cpuUsOf(operation: Operation, n: number, condition: Condition, cl
     await producer.scope({ deliveryTimeoutMs: LONG_DEADLINE_MS }).send(record)
   } else await producer.initTransactions()
 
-  const check = (error: { code: string }): void => {
-    if (!isFatal && !operation.failsWith?.includes(error.code)) throw error
+  const check = (error: { code: string; errors?: { code: string }[] }): void => {
+    // A failed flush stands for its records' errors.
+    const causes = error.errors?.length ? error.errors : [error]
+    if (!isFatal && !causes.every(({ code }) => operation.failsWith?.includes(code))) throw error
     if (error instanceof TypeError || error.code === 'INVALID_CONFIG') throw error
   }
   const tasks: (() => Promise<unknown>)[] = []
