@@ -3,7 +3,7 @@ import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { type BatchReport, json, ProducerError, type ProducerRecord } from '../../lib/index.ts'
 import { inspectSpool, Spool } from '../../lib/spool/index.ts'
-import { appendAll, memoryLogger, numbers, recordsOf, refusal, until, withRig } from './rig.ts'
+import { appendAll, collect, memoryLogger, numbers, recordsOf, refusal, until, withRig } from './rig.ts'
 
 const ONE_TOPIC = { topics: { events: 1 } }
 
@@ -244,6 +244,21 @@ for (const [what, code, values, rejected] of [
       assert.is(spool.stats().rejected, rejected)
     }))
 }
+
+test('a record that makes the broker hang up is set aside, and its neighbours are delivered in order', () =>
+  withRig({ ...ONE_TOPIC, profile: 'event-hubs' }, async (rig) => {
+    const spool = await rig.open()
+    await appendAll(spool, recordsOf('events', ['before', 'x'.repeat(2e6), 'after']))
+    await spool.flush()
+
+    const rejected = (await collect(spool.rejected())).map(({ value, error }) => [
+      value?.length,
+      error.code,
+      error.outcome,
+    ])
+    assert.equal(rejected, [[2e6, 'RECORD_TOO_LARGE', 'unknown']])
+    assert.equal([...new Set(rig.cluster.values('events'))], ['before', 'after'])
+  }))
 
 test('aborted flushes in an outage leave nothing waiting in the producer', () =>
   withRig(ONE_TOPIC, async (rig) => {
