@@ -14,12 +14,15 @@ interface Link {
 /** Stands before one broker on loopback, and harms the connections that are open. New ones always work. */
 export class FaultyProxy {
   readonly port: number
+  /** Where new connections go. */
+  brokerPort: number
   readonly #links = new Set<Link>()
   readonly #server = createServer({ noDelay: true })
 
   private constructor(port: number, brokerPort: number) {
     this.port = port
-    this.#server.on('connection', (client) => this.#join(client, brokerPort))
+    this.brokerPort = brokerPort
+    this.#server.on('connection', (client) => this.#join(client, this.brokerPort))
   }
 
   static async before(brokerPort: number): Promise<FaultyProxy> {

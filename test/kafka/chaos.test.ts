@@ -1,37 +1,98 @@
+import { once } from 'node:events'
 import * as assert from 'uvu/assert'
 import { Producer } from '../../lib/index.ts'
 import { playRound } from '../chaos/round.ts'
 import { onStage } from '../chaos/stage.ts'
-import { kafkaAtLeast, needs, readWithJava, until } from '../support/kafka/index.ts'
+import type { TopicOptions } from '../support/kafka/admin.ts'
+import { kafkaAtLeast, needs, readWithJava, startKafka, until } from '../support/kafka/index.ts'
 
 const test = needs('java')
 
-test('a lone broker killed while five batches await replies costs no record a failure or a second copy', () =>
+test('a lone broker killed under five batches fails none, stores none twice, and each is found at its offset', () =>
   onStage({}, async ({ kafka, proxies: [proxy] }) => {
-    const topic = await kafka.createTopic()
-    const stored = async () => (await readWithJava(kafka.directBrokers, topic)).map(({ value }) => String(value))
+    // The broker rewrites the batches of the last two.
+    const configs: TopicOptions['configs'][] = [
+      {},
+      { 'message.timestamp.type': 'LogAppendTime' },
+      { 'compression.type': 'gzip' },
+    ]
+    const topics = await Promise.all(configs.map((each) => kafka.createTopic({ configs: each })))
+    const stored = () => Promise.all(topics.map((topic) => readWithJava(kafka.directBrokers, topic)))
     const values = ['warm', 'a', 'b', 'c', 'd', 'e', 'queued']
     const options = { batchBytes: 1, deliveryTimeoutMs: Infinity, requestTimeoutMs: 300_000 }
-    const producer = new Producer({ brokers: kafka.brokers, ...options })
+    const producers = topics.map(() => new Producer({ brokers: kafka.brokers, ...options }))
+    const send = (some: string[]) =>
+      Promise.all(
+        topics.map((topic, index) => Promise.all(some.map((value) => producers[index].send({ topic, value })))),
+      )
     try {
-      await producer.send({ topic, value: values[0] })
+      await send(values.slice(0, 1))
       proxy.loseReplies()
-      const sent = Promise.allSettled(values.slice(1).map((value) => producer.send({ topic, value })))
-      await until('five more batches to be stored', async () => (await stored()).length === 6)
+      const sent = send(values.slice(1))
+      sent.catch(() => {})
+      await until('five more batches to be stored', async () => (await stored()).every(({ length }) => length === 6))
 
       await kafka.restart()
 
-      const results = await sent
-      assert.equal(await stored(), values)
-      for (const [index, result] of results.entries()) {
-        if (result.status === 'rejected') throw result.reason
-        // A batch that a later one proves stored may come without its offset.
-        assert.ok([null, BigInt(index + 1)].includes(result.value.offset))
+      const deliveries = await sent
+      for (const [index, records] of (await stored()).entries()) {
+        assert.equal(
+          records.map(({ value }) => String(value)),
+          values,
+        )
+        assert.equal(
+          deliveries[index].map(({ offset }) => offset),
+          [1n, 2n, 3n, 4n, 5n, 6n],
+        )
+        assert.is(deliveries[index][0].timestamp, records[1].timestamp)
       }
     } finally {
-      await producer.close({ timeoutMs: 0 })
+      await Promise.all(producers.map((producer) => producer.close({ timeoutMs: 0 })))
     }
   }))
+
+const BLUE = 'Qmx1ZUJsdWVCbHVlQmx1ZQ'
+
+for (const [which, clusterId] of [
+  ['another', undefined],
+  ['the same', BLUE],
+] as const) {
+  test(`a cluster replaced at the same address, with ${which} id, holds all that two producers were told`, () =>
+    onStage({ clusterId: BLUE }, async ({ kafka: blue, proxies: [proxy] }) => {
+      let greenPort = 0
+      const advertisedPort = (_nodeId: number, port: number) => {
+        greenPort = port
+        return proxy.port
+      }
+      const green = await startKafka({ clusterId, advertisedPort })
+      const brokers = `127.0.0.1:${proxy.port}`
+      const [survivor, newcomer] = [new Producer({ brokers }), new Producer({ brokers })]
+      try {
+        const topic = await blue.createTopic()
+        await green.createTopic({ name: topic })
+        await survivor.send({ topic, value: 'before' })
+        const disconnected = once(survivor, 'disconnect')
+        await blue.kill()
+        await disconnected
+        proxy.brokerPort = greenPort
+
+        const values: string[] = []
+        for (let round = 0; round < 10; round++) {
+          for (const [name, producer] of Object.entries({ survivor, newcomer })) {
+            await producer.send({ topic, value: `${name} ${round}` })
+            values.push(`${name} ${round}`)
+          }
+        }
+
+        assert.equal(
+          (await readWithJava(green.directBrokers, topic)).map(({ value }) => String(value)),
+          values,
+        )
+      } finally {
+        await Promise.all([survivor.close({ timeoutMs: 0 }), newcomer.close({ timeoutMs: 0 }), green.stop()])
+      }
+    }))
+}
 
 // An older broker takes a late write into the wrong transaction, whatever the client does.
 if (kafkaAtLeast('3.9')) {

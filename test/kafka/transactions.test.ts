@@ -95,6 +95,31 @@ test('a successor aborts the open transaction of its predecessor, which is then 
   assert.equal(await visible(brokers, topic, 1), ['heir'])
 })
 
+test('a holder that keeps on running transactions gives way to its successor', async () => {
+  const { brokers, createTopic } = await sharedKafka()
+  const topic = await createTopic()
+  const options = { transactionalId: uniqueName() }
+  const holder = transactional(brokers, options)
+  const tx = await holder.beginTransaction()
+  await tx.send({ topic, value: 'orphan' })
+
+  // The successor's first request only aborts the transaction. The holder learns of that before the second.
+  const successor = transactional(brokers, options)
+  const succeeded = commit(successor, topic, 'heir')
+  const keepWriting = async () => {
+    for (;;) await tx.send({ topic, value: 'zombie' })
+  }
+  await rejectionOf(keepWriting())
+  const errors = [await rejectionOf(tx.commit()), await rejectionOf(commit(holder, topic, 'usurper'))]
+  await succeeded
+
+  assert.equal(
+    errors.map(({ code }) => code),
+    ['FENCED', 'FENCED'],
+  )
+  assert.equal(await visible(brokers, topic, 1), ['heir'])
+})
+
 test('a transaction that outlasts transactionTimeoutMs is aborted, and the error names the limit', async () => {
   const { brokers, createTopic } = await sharedKafka()
   const topic = await createTopic()

@@ -17,6 +17,8 @@ export interface KafkaOptions {
   brokers?: number
   /** By default the release under test. */
   version?: KafkaVersion
+  /** 22 characters of base64url. By default a random one. From Kafka 3.0. */
+  clusterId?: string
   /** Broker settings, which override the suite's. */
   properties?: Properties
   /** Adds the TLS and SASL listeners and all of `SECURE`. Needs 3.9 or later. */
@@ -43,7 +45,7 @@ export async function startKafka(options: KafkaOptions = {}): Promise<KafkaClust
   const placements: Placement[] = []
   for (let id = 1; id <= brokers; id++) placements.push(await place(id, options))
   const quorum: Quorum = kraft ? { voters: placements } : { zookeeperPort: await freePort() }
-  const clusterId = Buffer.from(randomUUID()).toString('base64url', 0, 16)
+  const clusterId = options.clusterId ?? Buffer.from(randomUUID()).toString('base64url', 0, 16)
 
   const prepare = async (placement: Placement): Promise<Node> => {
     const path = join(folder, `broker-${placement.id}`)

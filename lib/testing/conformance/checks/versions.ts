@@ -1,5 +1,5 @@
 import type { Api, Throttled } from '../../../../protocol/api/api.ts'
-import { API_VERSIONS } from '../../../../protocol/api/api-versions.ts'
+import { API_VERSIONS, FIRST_ADDRESSED_VERSION } from '../../../../protocol/api/api-versions.ts'
 import { METADATA } from '../../../../protocol/api/metadata.ts'
 import { FIRST_TOPIC_ID_VERSION, PRODUCE } from '../../../../protocol/api/produce.ts'
 import { errorName } from '../../../../protocol/error-codes.ts'
@@ -10,6 +10,8 @@ import { type Check, check, type Trial } from '../trial.ts'
 import { Unsupported } from '../verdict.ts'
 
 const FUTURE_VERSION = 999
+/** No producer needs the later versions, which only check an address. */
+const NEEDED_API_VERSIONS = { ...API_VERSIONS, maxVersion: FIRST_ADDRESSED_VERSION - 1 }
 const FIRST_METADATA_WITHOUT_CREATION = 4
 const FIRST_METADATA_WITH_IDS = 10
 
@@ -32,14 +34,19 @@ function atEachVersion(
 /** The requests that every producer sends, at every version. */
 export function versionChecks(): Check[] {
   return [
-    ...atEachVersion('api-versions', API_VERSIONS, 'names a Produce version that works', async (trial, version) => {
-      const partition = await trial.partition()
-      const connection = await trial.client.connection(partition.leader)
-      const { errorCode, versions } = await connection.call(API_VERSIONS, SOFTWARE, version)
-      trial.expect('error', errorName(errorCode), 'NONE')
-      trial.expect('Produce range', versions.get(PRODUCE.key), connection.versions.get(PRODUCE.key))
-      await trial.expectLog(partition, [])
-    }),
+    ...atEachVersion(
+      'api-versions',
+      NEEDED_API_VERSIONS,
+      'names a Produce version that works',
+      async (trial, version) => {
+        const partition = await trial.partition()
+        const connection = await trial.client.connection(partition.leader)
+        const { errorCode, versions } = await connection.call(API_VERSIONS, SOFTWARE, version)
+        trial.expect('error', errorName(errorCode), 'NONE')
+        trial.expect('Produce range', versions.get(PRODUCE.key), connection.versions.get(PRODUCE.key))
+        await trial.expectLog(partition, [])
+      },
+    ),
 
     check(
       'api-versions.too-new',
