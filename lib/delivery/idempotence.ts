@@ -52,6 +52,13 @@ export class Idempotence implements Identities {
     return grant <= this.#unconfirmedThrough ? 'unconfirmed' : 'sound'
   }
 
+  successorOf(identity: ProducerIdentity): ProducerIdentity | null {
+    if (identity.epoch >= MAX_EPOCH) return null
+    const successor = { id: identity.id, epoch: identity.epoch + 1 }
+    this.#grantOf.set(successor, this.#grantOf.get(identity) as number)
+    return successor
+  }
+
   distrust(identity: ProducerIdentity): void {
     this.#share(this.#grantOf.get(identity) as number)
   }
@@ -69,10 +76,8 @@ export class Idempotence implements Identities {
   /** One bump serves every partition that held the old identity. */
   retire(identity: ProducerIdentity): void {
     if (identity !== this.current) return
-    const exhausted = identity.epoch >= MAX_EPOCH
-    this.#runtime.host.reached?.(exhausted ? 'new-producer-id' : 'epoch-bump')
-    this.current = exhausted ? null : { id: identity.id, epoch: identity.epoch + 1 }
-    if (this.current !== null) this.#grantOf.set(this.current, this.#lastGrant)
+    this.current = this.successorOf(identity)
+    this.#runtime.host.reached?.(this.current === null ? 'new-producer-id' : 'epoch-bump')
   }
 
   pump(urgent: boolean): void {

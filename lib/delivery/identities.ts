@@ -7,7 +7,7 @@ import type { ProducerError } from '../errors.ts'
  * Whether a producer id is still ours alone.
  *
  * - `'sound'`: a connection to the cluster that gave it has stayed open.
- * - `'unconfirmed'`: none has, so it serves only to repeat batches in doubt.
+ * - `'unconfirmed'`: none has, so it serves only to repeat batches in doubt, and to shut out their late copies.
  * - `'shared'`: there is a sign that another cluster has given it to someone else, so it serves for nothing.
  */
 export type Standing = 'sound' | 'unconfirmed' | 'shared'
@@ -21,6 +21,8 @@ export interface Identities extends ContinuityListener {
   /** Whether the queue may send now. If not, it is set in motion, and `IdentityListener.admitted` will follow. */
   admits(queue: PartitionQueue): boolean
   standingOf(identity: ProducerIdentity): Standing
+  /** The same id with the next epoch, if the producer may raise it by itself. */
+  successorOf(identity: ProducerIdentity): ProducerIdentity | null
   /** A broker's answer shows that another producer has this id. */
   distrust(identity: ProducerIdentity): void
   /** Some partition cannot carry on with its sequences under `identity`. */

@@ -73,6 +73,8 @@ export class PartitionFlow {
    * overtake a first that it refuses.
    */
   #isConfirmed = false
+  /** A batch was given up while a copy of it may still be on its way to the broker, and none has been stored since. */
+  #hasStrayCopy = false
   /** The last batch known to be stored, under any identity. */
   #lastStored: Landmark | null = null
   #search: LogSearch | null = null
@@ -171,7 +173,7 @@ export class PartitionFlow {
   begin(batch: Batch): void {
     const { identities, transactional, runtime } = this.#context
     const { nowMs } = runtime.scheduler
-    if (identities !== null && batch.identity === null) this.#number(batch, identities.current as ProducerIdentity)
+    if (identities !== null && batch.identity === null) this.#number(batch, this.#nextIdentity(identities))
     if (!batch.stamped) stampBatch(batch.bytes, batch, batch.identity, batch.sequence, transactional)
     if (batch.travelsAlone || this.#isOld(batch) || nowMs - this.#acknowledgedAtMs > FORGETTABLE_MS) {
       this.#isConfirmed = false
@@ -341,6 +343,14 @@ export class PartitionFlow {
     let last: Batch | null = null
     for (const batch of this.#numbered()) if (batch.state === 'stored' || batch.state === 'unproven') last = batch
     return last
+  }
+
+  /** Only a later epoch of its own id makes the broker refuse a stray copy, which would else land out of order. */
+  #nextIdentity(identities: Identities): ProducerIdentity {
+    const fences = this.#hasStrayCopy && this.#identity !== null && this.#standing() === 'unconfirmed'
+    return (
+      (fences && identities.successorOf(this.#identity as ProducerIdentity)) || (identities.current as ProducerIdentity)
+    )
   }
 
   #number(batch: Batch, current: ProducerIdentity): void {
@@ -632,6 +642,7 @@ export class PartitionFlow {
     if (head.identity !== null && !this.#isOrphaned) this.#lastStored = landmarkOf(head) ?? this.#lastStored
     // What follows a stored batch follows on from it, whatever went missing before.
     this.#hasGap = false
+    this.#hasStrayCopy = false
     this.#noteSkippedSequences(head)
     this.#context.report(head, stored)
     this.#context.store.remove(head)
@@ -644,6 +655,7 @@ export class PartitionFlow {
 
   /** The batch's sequences must never serve other records, or the broker could take those for a repeat and drop them. */
   #drop(head: Batch, isInDoubt: boolean): void {
+    this.#hasStrayCopy ||= head.state === 'inFlight' || head.doubt?.hasLateCopy === true
     if (head.identity !== null) {
       this.retireIdentity()
       this.#noteSkippedSequences(head)

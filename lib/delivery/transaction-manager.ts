@@ -187,6 +187,10 @@ export class TransactionManager implements Identities {
     return 'sound'
   }
 
+  successorOf(): null {
+    return null
+  }
+
   distrust(identity: ProducerIdentity): void {
     this.retire(identity)
   }

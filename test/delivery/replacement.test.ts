@@ -81,6 +81,22 @@ test('a producer keeps its id while any connection survives, and takes a new one
   assert.is(new Set(cluster.batches('orders', 0).map(({ producerId }) => producerId)).size, 2)
 })
 
+test('a late copy of an expired batch cannot land behind the next, though the producer has a new id', async () => {
+  const { cluster, send, deliver, advance, runUntil } = await warmOrders({ options: { deliveryTimeoutMs: 1000 } })
+  const late = cluster.onNext('Produce', 'hold')
+  assert.is(await runUntil(fateOf(send('expired'))), 'DELIVERY_TIMEOUT unknown')
+  cluster.dropConnections()
+  await advance(10)
+
+  await deliver(['next'])
+  late.release()
+  await advance(10)
+  await deliver(['last'])
+
+  assert.equal(cluster.values('orders'), ['first', 'next', 'last'])
+  assert.is.not(cluster.batches('orders')[2].producerId, cluster.batches('orders')[0].producerId)
+})
+
 test('an epoch error that the producer did not cause has it take a new id', async () => {
   const { cluster, deliver } = await warmOrders()
   cluster.onNext('Produce', { error: 'INVALID_PRODUCER_EPOCH' })
