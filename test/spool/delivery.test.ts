@@ -260,6 +260,16 @@ test('a record that makes the broker hang up is set aside, and its neighbours ar
     assert.equal([...new Set(rig.cluster.values('events'))], ['before', 'after'])
   }))
 
+test('records that make the broker hang up only when they are batched together are delivered, not set aside', () =>
+  withRig({ ...ONE_TOPIC, maxRequestBytes: 20_000 }, async (rig) => {
+    const spool = await rig.open({}, { idempotent: false })
+    const values = numbers(3).map((digit) => digit.repeat(10_000))
+    await appendAll(spool, recordsOf('events', values))
+    await spool.flush()
+
+    assert.equal([spool.stats().rejected, [...new Set(rig.cluster.values('events'))]], [0, values])
+  }))
+
 test('aborted flushes in an outage leave nothing waiting in the producer', () =>
   withRig(ONE_TOPIC, async (rig) => {
     const producer = rig.producer({ connect: () => Promise.reject(new Error('no network')) })
