@@ -1,31 +1,21 @@
 import { execFile } from 'node:child_process'
-import { existsSync, readdirSync, readFileSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { readFileSync } from 'node:fs'
+import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { promisify } from 'node:util'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { readProducerOptions } from '../../lib/config/settings.ts'
 import { startCluster } from '../../lib/testing/index.ts'
+import { deadLinksIn, pagesIn, sentenceCount, tableCellsOf } from './markdown.ts'
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url))
 const read = (path: string) => readFileSync(join(ROOT, path), 'utf8')
-const docs = readdirSync(join(ROOT, 'docs')).filter((name) => name.endsWith('.md'))
-const pages = ['README.md', 'CONTRIBUTING.md', ...docs.map((name) => `docs/${name}`)]
+const pages = pagesIn(ROOT)
 /** Their examples need TLS or SASL, so the security tests run them. */
 const RUN_ELSEWHERE = ['docs/security.md', 'docs/services.md']
-
-const withoutCode = (text: string) => text.replace(/^```[\s\S]*?^```/gm, '')
-
-function anchorsOf(page: string): string[] {
-  const headings = [...withoutCode(read(page)).matchAll(/^#+ (.*)$/gm)]
-  return headings.map(([, heading]) =>
-    heading
-      .toLowerCase()
-      .replace(/[^\w -]/g, '')
-      .replaceAll(' ', '-'),
-  )
-}
+/** These do not keep to two sentences in a cell yet. Add no page here. */
+const WITH_LONG_CELLS = ['docs/benchmarks.md', 'docs/testing.md']
 
 for (const page of pages.filter((each) => !RUN_ELSEWHERE.includes(each))) {
   for (const [index, [, code]] of [...read(page).matchAll(/^```(?:js|ts)\n([\s\S]*?)^```/gm)].entries()) {
@@ -49,20 +39,47 @@ for (const page of pages.filter((each) => !RUN_ELSEWHERE.includes(each))) {
 }
 
 test('every link between pages leads to a file and a heading that exist', () => {
-  for (const page of pages) {
-    for (const [, path, anchor] of withoutCode(read(page)).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)) {
-      const target = path === '' ? page : join(dirname(page), path)
-      assert.ok(existsSync(join(ROOT, target)), `${page} links to ${target}`)
-      if (anchor) assert.ok(anchorsOf(target).includes(anchor), `${page} links to ${target}#${anchor}`)
-    }
-  }
+  assert.equal(deadLinksIn(ROOT), [])
 })
 
 test('the README lists every page of the manual', () => {
   assert.equal(
-    docs.filter((name) => !read('README.md').includes(`(docs/${name})`)),
+    pages.filter((page) => page.startsWith('docs/') && !read('README.md').includes(`(${page})`)),
     [],
   )
+})
+
+test('sentences are counted by their stops, but not those in code, numbers or initials', () => {
+  const texts = ['One', 'Node 22.15 takes `a. b. c` in the U.S. today.', 'One. `two`', 'One (two.) zstd? 4 more.']
+  assert.equal(texts.map(sentenceCount), [1, 1, 2, 3])
+})
+
+test('no table cell holds more than two sentences', () => {
+  const held = pages.filter((page) => !WITH_LONG_CELLS.includes(page))
+  const tooLong = held.flatMap((page) =>
+    tableCellsOf(ROOT, page)
+      .filter((cell) => sentenceCount(cell) > 2)
+      .map((cell) => `${page}: ${cell}`),
+  )
+  assert.equal(tooLong, [])
+})
+
+test("each of the README's rates is the one on the page of figures", () => {
+  const rowsOf = (page: string): string[][] =>
+    (read(page).match(/^\|.*/gm) ?? []).map((row) => row.split('|').map((cell) => cell.trim()))
+  const [clients, , ...headlines] = rowsOf('README.md').filter((row) => row.length > 4)
+  const figures = rowsOf('docs/performance.md')
+  const columns = figures.find((row) => row.includes('Millrace')) ?? []
+  assert.ok(headlines.length > 0)
+  for (const [, work, ...rates] of headlines) {
+    const name = work.replace('A broker that only acknowledges', 'Sink').replace('Real Kafka', 'Kafka')
+    const row = figures.find((each) => each[1] === name)
+    assert.equal(
+      rates,
+      clients.slice(2).map((client) => row?.[columns.indexOf(client)]),
+      work,
+    )
+  }
 })
 
 test('the page on errors has a heading for each code, and for no other', () => {

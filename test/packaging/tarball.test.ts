@@ -33,9 +33,9 @@ test('installing it brings no other package, and runs no script', () => {
   )
 })
 
-test('it holds the built files, the manual, the licence and the notices, and no source or test', () => {
-  const expected = ['LICENSE', 'NOTICE', 'README.md', 'THIRD-PARTY-NOTICES.md', 'dist', 'docs', 'package.json']
-  assert.equal(readdirSync(installed).sort(), expected)
+test('it holds the built files, the manual, the examples and the notices, and no source or test', () => {
+  const texts = ['CONTRIBUTING.md', 'LICENSE', 'NOTICE', 'README.md', 'SECURITY.md', 'THIRD-PARTY-NOTICES.md']
+  assert.equal(readdirSync(installed).sort(), [...texts, 'dist', 'docs', 'examples', 'package.json'])
 })
 
 test('the notices name each bundled package, and no other', () => {
