@@ -1,3 +1,6 @@
+/** Older breaks than these count as never bridged. */
+const MAX_BRIDGEABLE_BREAKS = 64
+
 /** Who must know when the cluster may be another one at the same addresses. */
 export interface ContinuityListener {
   /** Nothing shows that the producer id is still ours alone, though nothing says that it is not. */
@@ -13,19 +16,21 @@ export interface ContinuityListener {
  */
 export class Continuity {
   clusterId: string | null = null
-  /** Rises with each break. */
-  breaks = 0
   /** The serial of the newest connection to complete its handshake. */
   lastSerial = 0
   listener: ContinuityListener | null = null
   /** The connections up to this serial were open at a loss, and none of them has answered since. */
   #doubtedThrough = 0
+  /** For each break that no older connection has bridged by answering later, the last serial before it. Ascending. */
+  readonly #breaks: number[] = []
+  #lastForgottenBreak = 0
 
   /** Returns the connection's serial. */
   connected(): number {
     if (this.#doubtedThrough > 0) {
       this.#doubtedThrough = 0
-      this.breaks++
+      if (this.#breaks.push(this.lastSerial) > MAX_BRIDGEABLE_BREAKS)
+        this.#lastForgottenBreak = this.#breaks.shift() as number
       this.listener?.continuityBroken()
     }
     return ++this.lastSerial
@@ -33,6 +38,7 @@ export class Continuity {
 
   answered(serial: number): void {
     if (serial <= this.#doubtedThrough) this.#doubtedThrough = 0
+    while (serial <= (this.#breaks.at(-1) ?? -1)) this.#breaks.pop()
   }
 
   lost(): void {
@@ -46,9 +52,9 @@ export class Continuity {
     if (isOther) this.listener?.clusterReplaced('cluster-id')
   }
 
-  /** A topic has a new id. It last had the old one when `breaks` was as given. */
-  topicRecreated(breaksWhenSeen: number): void {
-    if (breaksWhenSeen === this.breaks) this.listener?.continuityBroken()
+  /** A topic has a new id. The last connection to give the old one had this serial. */
+  topicRecreated(confirmedSerial: number): void {
+    if (confirmedSerial > (this.#breaks.at(-1) ?? this.#lastForgottenBreak)) this.listener?.continuityBroken()
     else this.listener?.clusterReplaced('topic-id')
   }
 }

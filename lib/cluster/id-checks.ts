@@ -60,7 +60,7 @@ export class IdChecks {
   /** The connection has given this view's id. */
   note(connection: Connection, view: TopicView): void {
     this.#checkOf(connection).passed.add(view)
-    view.breaksWhenSeen = this.#brokers.continuity.breaks
+    view.confirmedSerial = connection.serial
   }
 
   pump(): void {

@@ -189,7 +189,7 @@ export class Metadata implements IdCheckListener {
       if (rested) view.missingSinceMs = null
       news.add(reply === undefined ? 'none' : view.update(this.#runtime, reply, connection.peer.label, trustsEpochs))
       if (view.id !== id) view.idSerial = connection.serial
-      if (view.id !== id && view.id !== null && id !== null) continuity.topicRecreated(view.breaksWhenSeen)
+      if (view.id !== id && view.id !== null && id !== null) continuity.topicRecreated(view.confirmedSerial)
       if (view.id !== null && reply?.topicId === view.id) this.checks.note(connection, view)
       view.askedAtMs = askedAtMs
       view.streak = rested ? 1 : view.streak + 1

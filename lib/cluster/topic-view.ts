@@ -21,9 +21,9 @@ export type News = 'changed' | 'none' | 'stale'
 export class TopicView {
   readonly name: string
   id: string | null = null
-  /** The serial of the connection that gave `id`, and the continuity's breaks when any last confirmed it. */
+  /** The serial of the connection that gave `id`, and of the last one to confirm it. */
   idSerial = 0
-  breaksWhenSeen = 0
+  confirmedSerial = 0
   /** Whether the broker gives this topic's records its own time. `null` until an acknowledgement shows it. */
   hasLogAppendTime: boolean | null = null
   /** Rises when the topic turns out to be a new one under the old name. */

@@ -1,6 +1,6 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { billing } from '../transactions/support.ts'
+import { billing, ID } from '../transactions/support.ts'
 import { assertFields, fateOf, numbered, warmOrders } from './helpers.ts'
 
 const WITHOUT_TOPIC_IDS = { versions: { Metadata: 9, Produce: 8 } } as const
@@ -136,5 +136,24 @@ for (const [sign, changes] of [
     assert.equal(cluster.batches('orders'), [])
   })
 }
+
+test('a recreated topic does not fence a transactional producer that has kept a connection throughout', async () => {
+  const { cluster, producer, commit, visible, advance, runUntil } = billing({ brokers: 2 })
+  const fillCart = (partition: number) =>
+    runUntil(producer.transaction((tx) => tx.send({ topic: 'carts', partition, value: 'item' })))
+  const spare = 3 - cluster.coordinatorOf(ID)
+  cluster.moveLeader('carts', 0, spare)
+  await commit('before')
+  await fillCart(0)
+  cluster.dropConnections(spare)
+  await advance(10)
+  await fillCart(0)
+
+  cluster.deleteTopic('orders')
+  cluster.createTopic('orders')
+  await commit('after')
+
+  assert.equal(visible(), ['after'])
+})
 
 test.run()
