@@ -26,6 +26,8 @@ export class TopicView {
   confirmedSerial = 0
   /** Whether the broker gives this topic's records its own time. `null` until an acknowledgement shows it. */
   hasLogAppendTime: boolean | null = null
+  /** An acknowledgement had a time that the log could not explain, and none has come without a time since. */
+  gaveUnexplainedTime = false
   /** Rises when the topic turns out to be a new one under the old name. */
   incarnation = 0
   /** By partition; -1 if unknown. Comparable only within one topic id. */

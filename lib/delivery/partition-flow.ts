@@ -195,8 +195,10 @@ export class PartitionFlow {
     this.#context.touch(this)
     if (ruling.kind === 'stored' && !this.#isSuspicious(batch, ruling, verdict)) {
       this.#step(batch, 'acknowledge', ruling)
-      if (verdict.brokerTimeMs === -1) this.view.hasLogAppendTime = false
-      else if (ruling.logAppendTimeMs !== null) this.view.hasLogAppendTime ??= true
+      if (verdict.brokerTimeMs === -1) {
+        this.view.hasLogAppendTime = false
+        this.view.gaveUnexplainedTime = false
+      } else if (ruling.logAppendTimeMs !== null) this.view.hasLogAppendTime ??= true
       if (!followsFailure) this.#acknowledged(batch)
       return
     }
@@ -617,7 +619,9 @@ export class PartitionFlow {
     const isUnread = header === undefined && search.notFound === 'unreadable'
     const goesBack = this.#goesBack(claim)
     // With no other sign, a time in the answer means that the topic uses LogAppendTime, or has just been set to.
-    const isLikely = this.view.hasLogAppendTime === null || (this.view.id !== null && this.#standing() === 'sound')
+    // A topic without an id must show it under two producer ids, or it could be another cluster's.
+    const { hasLogAppendTime, id, gaveUnexplainedTime } = this.view
+    const isLikely = hasLogAppendTime === null || ((id !== null || gaveUnexplainedTime) && this.#standing() === 'sound')
     if (header !== undefined || (isUnread && isLikely && !goesBack && claim.baseOffset !== null)) {
       if (claim.logAppendTimeMs !== null) this.view.hasLogAppendTime = header?.logAppendTimeMs !== null
       this.#step(batch, 'find', { ...claim, baseOffset: header?.baseOffset ?? claim.baseOffset })
@@ -625,6 +629,7 @@ export class PartitionFlow {
     }
     this.#distrustIdentity(batch)
     this.#lastStored = null
+    this.view.gaveUnexplainedTime ||= isUnread && claim.logAppendTimeMs !== null
     const showsRepeat = goesBack && claim.logAppendTimeMs !== null && this.view.hasLogAppendTime === false
     if (batch.doubt === null && (search.notFound === 'unwritten' || (isUnread && showsRepeat)))
       this.#step(batch, 'retry')
