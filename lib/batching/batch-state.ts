@@ -52,6 +52,8 @@ export type NotFound = 'unwritten' | 'absent' | 'unreadable'
 export class Doubt {
   /** An attempt got no answer, so a copy may reach the broker at any time. */
   hasLateCopy = false
+  /** It is a piece of a batch in doubt. If that was stored, the broker would not know this one for a repeat. */
+  isInherited = false
   /** An attempt was stored on fewer replicas than `min.insync.replicas`. */
   isUnderReplicated = false
   /** Since the last attempt. `null` if the log has not been read. */

@@ -337,7 +337,11 @@ export class PartitionFlow {
    */
   #nextProbe(): Batch | null {
     if (this.#lastAcknowledged() !== null) return null
-    for (const batch of this.#numbered()) if (batch.state === 'queued' && batch.doubt !== null) return batch
+    for (const batch of this.#numbered()) {
+      if (batch.state !== 'queued' || batch.doubt === null) continue
+      // A piece that was never sent is no repeat, so it could only overtake those before it.
+      if (batch.previous === null || !batch.doubt.isInherited) return batch
+    }
     return null
   }
 
@@ -449,6 +453,11 @@ export class PartitionFlow {
 
   #decide(head: Batch): boolean {
     const { halt, transactional } = this.#context
+    // A piece is no repeat, so sending it would write after the record that stopped the producer.
+    if (halt !== null && !transactional && head.state === 'queued' && head.doubt?.isInherited) {
+      this.#fail(head, halt, true)
+      return true
+    }
     if (head.identity === null) this.#hasGap = false
     else {
       const standing = this.#standing()
@@ -492,8 +501,10 @@ export class PartitionFlow {
     const probe = this.#nextProbe()
     if (probe !== null) return this.#checkBeforeRepeating(probe)
     if (this.#unsought(successor).length > 0) return this.#startSearch(successor)
-    // The broker remembers none of them as its last batch, and the gap makes it refuse a late copy too.
-    if (this.#hasGap && successor === null) return this.#renumber()
+    // The broker remembers none of them as its last batch, and the gap makes it refuse a late copy too. Only the log can
+    // show that the batch which a piece was cut from is not stored.
+    const mayBeStoredWhole = head.doubt?.isInherited && head.doubt.search === 'unreadable'
+    if (this.#hasGap && successor === null && !mayBeStoredWhole) return this.#renumber()
 
     const { search, hasLateCopy } = head.doubt as Doubt
     if (successor !== null && search === 'unwritten' && !hasLateCopy) {
@@ -550,7 +561,8 @@ export class PartitionFlow {
     const allAreBad =
       ruling.kind === 'failed' || (ruling.kind === 'invalid' && (transactional || ruling.culprits.size === batch.count))
     // The broker would not know the pieces of a stored batch for repeats. One that it hangs up on, it has never read.
-    const isFrozen = doubt !== null && !(isOversize(batch) && identity !== null && batch.sifted === null)
+    const hasLostItsNumbers = identity === null && this.#context.identities !== null
+    const isFrozen = doubt !== null && (!isOversize(batch) || hasLostItsNumbers || batch.sifted !== null)
     if (isFrozen || allAreBad || batch.count === 1) {
       this.#fail(batch, ruling.error, doubt !== null)
       this.#hasGap ||= isOversize(batch)
@@ -562,7 +574,7 @@ export class PartitionFlow {
       piece.identity = identity
       piece.sequence = sequence
       piece.travelsAlone = true
-      piece.doubt = doubt && Object.assign(new Doubt(), { hasLateCopy: true })
+      piece.doubt = doubt && Object.assign(new Doubt(), { hasLateCopy: true, isInherited: true })
       sequence = sequenceAfter(sequence, piece.count)
     }
     this.#forgetProbes()
@@ -649,6 +661,8 @@ export class PartitionFlow {
     this.#hasGap = false
     this.#hasStrayCopy = false
     this.#noteSkippedSequences(head)
+    // Had the broker held the whole batch, it would have refused this piece.
+    if (head.doubt?.isInherited) for (const { doubt } of this.#numbered()) if (doubt !== null) doubt.isInherited = false
     this.#context.report(head, stored)
     this.#context.store.remove(head)
   }

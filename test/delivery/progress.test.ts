@@ -157,4 +157,44 @@ test('scattered bad records cost a few requests for their batch, and the rest ke
   assertBetween(cluster.requestCount('Produce'), 2, 3)
 })
 
+for (const [kind, options] of [
+  ['an idempotent producer', {}],
+  ['a producer without idempotence', { idempotent: false }],
+] as const) {
+  test(`the first batch of ${kind} is halved until the broker stops hanging up, and no record fails`, async () => {
+    const { cluster, deliver } = orders({ maxRequestBytes: 50_000, options: { compression: 'none', ...options } })
+
+    await deliver(numbered(150, 1000))
+
+    assert.equal(cluster.values('orders'), numbered(150, 1000))
+  })
+}
+
+test('a piece of a batch that was stored before the hang-ups began is not stored again', async () => {
+  const { cluster, send, runUntil } = await warmOrders({ options: { compression: 'none' } })
+  cluster.deny('topicRead', 'orders')
+  cluster.onNext('Produce', 'store-then-disconnect')
+  cluster.onRequest(({ sizeBytes }) =>
+    sizeBytes > 5000 && cluster.values('orders').length > 1 ? 'disconnect' : undefined,
+  )
+  const values = ['big'.padEnd(10_000), 'small']
+
+  const fates = await runUntil(Promise.all(values.map((value) => fateOf(send(value)))))
+
+  assert.is(cluster.values('orders').filter((value) => value === 'small').length, 1)
+  assert.equal(fates, ['RECORD_TOO_LARGE unknown', 'BROKER_REFUSED unknown'])
+})
+
+test("under failureMode 'stop', nothing is written after a piece that makes the broker hang up", async () => {
+  const { cluster, send, runUntil } = orders({
+    maxRequestBytes: 5000,
+    options: { compression: 'none', failureMode: 'stop' },
+  })
+
+  const fates = await runUntil(Promise.all(['big'.padEnd(10_000), 'after'].map((value) => fateOf(send(value)))))
+
+  assert.equal(cluster.values('orders'), [])
+  assert.equal(fates, ['RECORD_TOO_LARGE unknown', 'STOPPED unknown'])
+})
+
 test.run()
