@@ -22,7 +22,7 @@ import { sumGauges } from './storage/gauges.ts'
 import { checkFormat } from './storage/layout.ts'
 import { emptyScan, type RecoveryScan, scanSpool } from './storage/recovery-scan.ts'
 import { SpoolTopic } from './topic.ts'
-import { addCallerContext, inBackground } from './tracing.ts'
+import { addCallerContext, inBackground, prepareBackground } from './tracing.ts'
 import type { RejectedFilter, RejectedRecord, SpoolCloseOptions, SpoolOptions, SpoolStats } from './types.ts'
 
 const TIDY_INTERVAL_MS = 1000
@@ -204,6 +204,7 @@ export class Spool<Key = Bytes, Value = Bytes> {
   async #open(): Promise<this> {
     const { claim, clock, files, settings } = this.#context
     const { dir } = settings
+    await prepareBackground()
     try {
       const firstMade = await files.disk.mkdir(dir, { recursive: true, mode: 0o700 })
       for (let made = dir; firstMade !== undefined && made.length >= firstMade.length; made = dirname(made)) {

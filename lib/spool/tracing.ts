@@ -6,7 +6,22 @@ import type { Fields } from './storage/entry.ts'
 
 /** `millrace/otel` listens here. A channel reaches it whichever build it comes from, and is free with no listener. */
 const appending = channel('millrace:spool:append')
-const background = new AsyncResource('MillraceSpool')
+
+let background: AsyncResource | undefined
+let requestBackground: () => void
+// The first `open` may come from inside a caller's context, and importing must start nothing. A promise's callback runs
+// in the context in which it was attached, so this one makes the resource late, yet in the context of the import.
+const backgroundMade = new Promise<void>((resolve) => {
+  requestBackground = resolve
+}).then(() => {
+  background = new AsyncResource('MillraceSpool')
+})
+
+/** Must have resolved before `inBackground` is called. */
+export function prepareBackground(): Promise<void> {
+  requestBackground()
+  return backgroundMade
+}
 
 /** Adds the headers that carry the caller's context, in place of any with the same name. */
 export function addCallerContext(producer: unknown, fields: Fields): void {
@@ -19,5 +34,5 @@ export function addCallerContext(producer: unknown, fields: Fields): void {
 
 /** Runs a task, and all that it awaits, in the context in which this module was loaded. */
 export function inBackground<Result>(task: () => Result): Result {
-  return background.runInAsyncScope(task)
+  return (background as AsyncResource).runInAsyncScope(task)
 }

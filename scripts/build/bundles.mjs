@@ -2,7 +2,7 @@ import { resolve } from 'node:path'
 import { build } from 'esbuild'
 import { ENTRIES, FORMATS } from './entries.mjs'
 import { inRoot, ROOT, readText } from './files.mjs'
-import { tidy } from './tidy.mjs'
+import { keepClassNames } from './names.mjs'
 
 const NOTICES = 'THIRD-PARTY-NOTICES.md'
 /** Each of these breaks when a user's bundler takes the file in. */
@@ -17,8 +17,8 @@ export async function makeBundles() {
       const path = `dist/${entry.name}${format.extension}`
       try {
         const { outputFiles, metafile } = await bundle(entry, format, path)
-        const text = await tidy(outputFiles[0].text)
-        files.set(path, text)
+        const [map, { text }] = outputFiles
+        files.set(path, text).set(`${path}.map`, map.text)
         for (const fault of findFaults(entry, text, Object.keys(metafile.outputs[path].inputs))) {
           faults.push(`${path} ${fault}`)
         }
@@ -42,8 +42,12 @@ function bundle(entry, { format, extension }, outfile) {
     platform: 'node',
     // Node 20 runs private fields as they are. An older target, or keepNames, would put helpers on the hot path.
     target: 'node20',
+    minify: true,
+    // Node prints the line of an uncaught error.
+    lineLimit: 120,
+    sourcemap: true,
     banner: needsShebang ? { js: '#!/usr/bin/env node' } : {},
-    plugins: [importOtherEntries(entry, extension)],
+    plugins: [importOtherEntries(entry, extension), keepClassNames],
     // For CommonJS, esbuild would otherwise replace `import.meta` with an empty object and only warn.
     logOverride: { 'empty-import-meta': 'error' },
     logLevel: 'silent',

@@ -37,7 +37,7 @@ test('a broken entry point fails the build and keeps its last good file, and the
   assert.is(status, 1)
   assert.match(stderr, /dist\/otel\.js:.*missing\.ts/s)
   assert.is(read('dist/otel.js'), lastGood)
-  assert.match(read('dist/index.js'), 'var added =')
+  assert.match(read('dist/index.js'), 'as added')
 })
 
 test('code that bundlers cannot follow fails the build', () => {

@@ -7,7 +7,7 @@ import { Project, ROOT } from './project.ts'
 import { assertProducesToEmbedded } from './workload.ts'
 
 /** The target is 250 kB, and it is missed. This ceiling only keeps the entry from growing unnoticed. */
-const MAX_MAIN_BYTES = 440_000
+const MAX_MAIN_BYTES = 280_000
 
 const project = await new Project().installTarball()
 const installed = join(project.path, 'node_modules/millrace')
@@ -39,10 +39,10 @@ test('it holds the built files, the manual, the examples and the notices, and no
 })
 
 test('the notices name each bundled package, and no other', () => {
-  const bundles = readdirSync(join(installed, 'dist')).filter((file) => file.endsWith('js'))
+  const maps = readdirSync(join(installed, 'dist'), { recursive: true }).filter((file) => /\.map$/.test(`${file}`))
   const namesIn = (text: string, pattern: RegExp) => Array.from(text.matchAll(pattern), ([, name]) => name)
-  const bundled = bundles.flatMap((file) =>
-    namesIn(read(`dist/${file}`), /^\/\/ \S*node_modules\/((?:@.*?\/)?.*?)\//gm),
+  const bundled = maps.flatMap((file) =>
+    namesIn(JSON.parse(read(`dist/${file}`)).sources.join('\n'), /^.*node_modules\/((?:@.*?\/)?.*?)\//gm),
   )
   assert.equal(namesIn(read('THIRD-PARTY-NOTICES.md'), /^## (.*)$/gm).sort(), [...new Set(bundled)].sort())
 })
