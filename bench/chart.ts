@@ -1,3 +1,4 @@
+import { driverOf } from './clients.ts'
 import { formatNumber } from './format.ts'
 import { type Contest, figureOf, METRIC_LABELS, titleOf } from './results.ts'
 import { isMillrace } from './targets.ts'
@@ -11,7 +12,7 @@ const BAR = { left: 104, maxWidth: 156, height: 13, pitch: 18 }
 const COLOURS = { Millrace: '#0b6bcb', 'Java, C and Go clients': '#5b6470', 'JavaScript clients': '#e0a030' }
 
 function colourOf(client: string): string {
-  if (isMillrace(client)) return COLOURS.Millrace
+  if (isMillrace(driverOf(client))) return COLOURS.Millrace
   return NATIVE.includes(client) ? COLOURS['Java, C and Go clients'] : COLOURS['JavaScript clients']
 }
 

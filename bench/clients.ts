@@ -7,6 +7,8 @@ import { BENCH_DIR, bundle, PROJECT_DIR } from './bundle.ts'
 import { installed, npmInstall, run } from './install.ts'
 import { type NodeBinary, runsEveryClient } from './node-binary.ts'
 import { buildConfluent, buildLibrdkafka, CONFLUENT_VERSION, LIBRDKAFKA_VERSION } from './peers/librdkafka.ts'
+import { buildRelease, DEFAULT_RELEASE } from './peers/release.ts'
+import type { Settings } from './settings.ts'
 
 /** A producer that is ready to be measured. */
 export interface Client {
@@ -15,6 +17,7 @@ export interface Client {
   /** Starts its driver. */
   command: string[]
   warmUpMs: number
+  settings?: Settings
 }
 
 interface Recipe {
@@ -99,10 +102,32 @@ const RECIPES: Record<string, Recipe> = {
   },
 }
 
-export const CLIENT_NAMES = Object.keys(RECIPES)
+/** Another client's driver with fixed settings, or on an earlier release. These run only by name, or in a row. */
+const VARIANTS: Record<string, { driver: string; settings: Settings; isRelease?: true }> = {
+  release: { driver: 'millrace', settings: {}, isRelease: true },
+  'release-1-in-flight': { driver: 'millrace', settings: { maxInFlight: 1 }, isRelease: true },
+  'confluent-untuned': { driver: 'confluent', settings: {} },
+}
+
+export const USUAL_CLIENTS = Object.keys(RECIPES)
+export const CLIENT_NAMES = [...USUAL_CLIENTS, ...Object.keys(VARIANTS)]
+
+/** The client whose driver this one uses, and so whose workloads it can run. */
+export function driverOf(name: string): string {
+  return VARIANTS[name]?.driver ?? name
+}
+
+function release(ref: string): Recipe {
+  return {
+    version: ref,
+    // Inside the release's folder, `millrace` resolves to the release.
+    prepare: async (node) => [node.path, await bundle('drivers/millrace.ts', await buildRelease(ref))],
+  }
+}
 
 /** Makes a client ready, or throws the reason why it is missing. */
-export async function prepareClient(name: string, node: NodeBinary): Promise<Client> {
-  const { version, warmUpMs = 1000, prepare } = RECIPES[name]
-  return { name, version, warmUpMs, command: await prepare(node) }
+export async function prepareClient(name: string, node: NodeBinary, releaseRef = DEFAULT_RELEASE): Promise<Client> {
+  const { settings, isRelease } = VARIANTS[name] ?? {}
+  const { version, warmUpMs = 1000, prepare } = isRelease ? release(releaseRef) : RECIPES[driverOf(name)]
+  return { name, version, warmUpMs, settings, command: await prepare(node) }
 }

@@ -9,6 +9,7 @@ import { type Entry, encodeCorpus } from './corpus-format.ts'
 import { DriverProcess } from './driver-process.ts'
 import type { Round } from './drivers/driver.ts'
 import { type Outcome, type Sample, summarise, toSample } from './results.ts'
+import { formatSettings } from './settings.ts'
 import type { Workload } from './workloads.ts'
 
 export interface Pace {
@@ -46,7 +47,7 @@ export class Track {
   }
 
   launch(client: Client): DriverProcess {
-    const { mode, codec, records, partitions, amount, idempotent } = this.workload
+    const { mode, codec, records, partitions, amount, idempotent, timedFrom } = this.workload
     return new DriverProcess(client.command, {
       BENCH_BROKERS: this.#broker.address,
       BENCH_TOPIC: this.#topic,
@@ -58,6 +59,8 @@ export class Track {
       BENCH_PARTITIONS: String(partitions),
       BENCH_AMOUNT: String(amount),
       BENCH_LINGER_MS: mode === 'stream' || mode === 'promises' ? '5' : '0',
+      BENCH_TIMED_FROM: timedFrom,
+      BENCH_SETTINGS: formatSettings(client.settings ?? {}),
     })
   }
 

@@ -4,7 +4,8 @@ import { drawChart } from './chart.ts'
 import { formatNumber, formatTable } from './format.ts'
 import { describeGoal } from './goal.ts'
 import { type Contest, figureOf, METRIC_LABELS, type Metric, type Results, titleOf } from './results.ts'
-import { judge } from './targets.ts'
+import { formatSettings } from './settings.ts'
+import { judge, type Target } from './targets.ts'
 
 export function contestTable(contest: Contest): string {
   const outcomes = Object.entries(contest.outcomes)
@@ -19,7 +20,9 @@ export function contestTable(contest: Contest): string {
   })
   const header = ['Client', ...metrics.map((metric) => METRIC_LABELS[metric]), 'records/s by round']
   const failures = outcomes.flatMap(([client, it]) => ('failure' in it ? [`${client} FAILED: ${it.failure}`] : []))
-  return [`### ${titleOf(contest)}`, ...(rows.length > 0 ? [formatTable(header, rows)] : []), ...failures].join('\n\n')
+  const settings = Object.entries(contest.settings ?? {}).map(([client, it]) => `- ${client}: ${formatSettings(it)}`)
+  const table = rows.length > 0 ? formatTable(header, rows) : ''
+  return [`### ${titleOf(contest)}`, table, settings.join('\n'), ...failures].filter(Boolean).join('\n\n')
 }
 
 export function setupList({ setup }: Results): string {
@@ -29,8 +32,8 @@ export function setupList({ setup }: Results): string {
 }
 
 /** What was missing, and the verdict on each target. */
-export function conclusion({ missing, contests }: Results): string {
-  const rows = judge(contests).map((it) => [
+export function conclusion({ missing, contests }: Results, targets: Target[]): string {
+  const rows = judge(contests, targets).map((it) => [
     titleOf(it),
     it.against ? `${METRIC_LABELS[it.metric]}, as a ratio to ${it.against}` : METRIC_LABELS[it.metric],
     it.value,
@@ -44,10 +47,11 @@ export function conclusion({ missing, contests }: Results): string {
 }
 
 /** Writes the results so far, so that an interrupted run leaves what it had. */
-export function save(results: Results, dir: string): void {
-  const sections = [setupList(results), ...results.contests.map(contestTable), conclusion(results)]
+export function save(results: Results, targets: Target[], dir: string): void {
+  const sections = [setupList(results), ...results.contests.map(contestTable), conclusion(results, targets)]
   mkdirSync(dir, { recursive: true })
   writeFileSync(join(dir, 'results.md'), `${sections.join('\n\n')}\n`)
-  writeFileSync(join(dir, 'results.json'), JSON.stringify({ ...results, targets: judge(results.contests) }, null, 2))
+  const judged = { ...results, targets: judge(results.contests, targets) }
+  writeFileSync(join(dir, 'results.json'), JSON.stringify(judged, null, 2))
   writeFileSync(join(dir, 'chart.svg'), drawChart(results.contests))
 }

@@ -1,6 +1,8 @@
+import { BROKER_PLANS, type BrokerKind } from './broker-kinds.ts'
 import type { Round } from './drivers/driver.ts'
+import type { Settings } from './settings.ts'
 import { median, percentile } from './statistics.ts'
-import { type BrokerKind, workloadNamed } from './workloads.ts'
+import { workloadNamed } from './workloads.ts'
 
 /** The figures of one round. Null is a figure that this workload or system does not give. */
 export interface Sample {
@@ -21,6 +23,8 @@ export interface Contest {
   broker: BrokerKind
   workload: string
   outcomes: Record<string, Outcome>
+  /** For each client that was given any. */
+  settings?: Record<string, Settings>
 }
 
 export interface Results {
@@ -62,6 +66,15 @@ export function figureOf(contest: Contest, client: string, metric: Metric): numb
   return outcome && 'summary' in outcome ? outcome.summary[metric] : null
 }
 
+/** The median of one client's figure divided by another's in the same round, in which a slow spell cancels out. */
+export function medianRatio(contest: Contest, client: string, rival: string, metric: Metric): number {
+  const [own, other] = [client, rival].map((name) => {
+    const outcome = contest.outcomes[name]
+    return 'samples' in outcome ? outcome.samples.map((sample) => Number(sample[metric])) : []
+  })
+  return median(own.map((value, round) => value / other[round]))
+}
+
 export const METRIC_LABELS: Record<Metric, string> = {
   recordsPerSecond: 'records/s',
   mbPerSecond: 'MB/s',
@@ -73,5 +86,5 @@ export const METRIC_LABELS: Record<Metric, string> = {
 }
 
 export function titleOf({ broker, workload }: { broker: BrokerKind; workload: string }): string {
-  return `${broker === 'sink' ? 'Sink' : 'Kafka'}: ${workloadNamed(workload).title}`
+  return `${BROKER_PLANS[broker].title}: ${workloadNamed(workload).title}`
 }

@@ -1,6 +1,7 @@
+import type { BrokerKind } from './broker-kinds.ts'
 import { type Goal, meets } from './goal.ts'
-import { type Contest, figureOf, type Metric } from './results.ts'
-import { type BrokerKind, JAVASCRIPT, NATIVE, WORKLOADS } from './workloads.ts'
+import { type Contest, figureOf, type Metric, medianRatio } from './results.ts'
+import { JAVASCRIPT, NATIVE, WORKLOADS } from './workloads.ts'
 
 /** A goal for Millrace's figure divided by its best rival's or, with no rivals, for the figure itself. */
 export interface Target {
@@ -56,7 +57,7 @@ export function isMillrace(client: string): boolean {
 }
 
 /** The fastest rival that ran, or for a latency the quickest. CPU is held against the fastest too. */
-function bestRival(contest: Contest, rivals: string[], metric: Metric): string | undefined {
+export function bestOf(contest: Contest, rivals: string[], metric: Metric): string | undefined {
   const merit = (rival: string): number =>
     metric.endsWith('Ms') ? -Number(figureOf(contest, rival, metric)) : Number(figureOf(contest, rival, RATE))
   return rivals.toSorted((a, b) => merit(b) - merit(a))[0]
@@ -66,12 +67,12 @@ function judgeOne(target: Target, contest: Contest): Judgement[] {
   const { metric, rivals, goal } = target
   const subject = Object.keys(contest.outcomes).find(isMillrace)
   const present = rivals.filter((rival) => figureOf(contest, rival, metric) !== null)
-  const against = bestRival(contest, present, metric) ?? null
+  const against = bestOf(contest, present, metric) ?? null
   if (subject === undefined || (rivals.length > 0 && against === null)) return []
   if ('failure' in contest.outcomes[subject]) return [{ ...target, value: null, against, verdict: 'missed' }]
   const own = figureOf(contest, subject, metric)
   if (own === null) return []
-  const value = against === null ? own : own / Number(figureOf(contest, against, metric))
+  const value = against === null ? own : medianRatio(contest, subject, against, metric)
   const success = present.length === rivals.length ? 'met' : 'incomplete'
   return [{ ...target, value, against, verdict: meets(value, goal) ? success : 'missed' }]
 }

@@ -1,4 +1,5 @@
-export type BrokerKind = 'sink' | 'kafka'
+import type { BrokerKind } from './broker-kinds.ts'
+import type { Settings } from './settings.ts'
 
 export interface Workload {
   name: string
@@ -15,6 +16,10 @@ export interface Workload {
   mode: 'stream' | 'promises' | 'serial' | 'paced' | 'transactions' | 'start'
   /** Records a second when paced, promises pending, or records in a transaction. */
   amount: number
+  /** Where a paced record's latency starts. From its `schedule`, a client that blocks its caller pays for that too. */
+  timedFrom: 'call' | 'schedule'
+  /** Given to the Millrace under test, and not to an earlier release. */
+  millraceOptions: Settings
   clients: string[]
   /** The figure that the chart shows. */
   headline: 'recordsPerSecond' | 'p50Ms' | 'p99Ms'
@@ -39,6 +44,8 @@ function workload(name: string, title: string, differences: Partial<Workload>): 
     idempotent: true,
     mode: 'stream',
     amount: 1,
+    timedFrom: 'call',
+    millraceOptions: {},
     clients: ['millrace', ...NATIVE, ...JAVASCRIPT],
     headline: 'recordsPerSecond',
     minSeconds: 0,
@@ -58,9 +65,22 @@ export const WORKLOADS: Workload[] = [
   workload('json-lz4', 'JSON, lz4', { records: 'json', codec: 'lz4', brokers: BOTH }),
   workload('json-1000p', 'JSON, 1,000 partitions', { records: 'json', partitions: 1000 }),
   workload('500kb', '500 KB', { records: 500_000 }),
+  workload('500kb-no-copy', '500 KB, copyValues: false', {
+    records: 500_000,
+    brokers: [],
+    millraceOptions: { copyValues: false },
+  }),
   workload('promises', '100 B, 10,000 sends pending', { mode: 'promises', amount: 10_000, clients: NODE_CLIENTS }),
   workload('serial', '100 B, one awaited send at a time', { mode: 'serial', brokers: BOTH }),
   workload('steady', '100 B, 10,000 a second', { mode: 'paced', amount: 10_000, headline: 'p99Ms' }),
+  workload('json-paced', 'JSON, 1,000 a second', {
+    records: 'json',
+    brokers: [],
+    mode: 'paced',
+    amount: 1000,
+    timedFrom: 'schedule',
+    headline: 'p50Ms',
+  }),
   workload('135-per-s', '100 B, 135 a second', { ...TRICKLE, amount: 135 }),
   workload('1-per-s', '100 B, one a second', { ...TRICKLE, amount: 1, minSeconds: 1 }),
   workload('start', 'Process start to first acknowledgement', { mode: 'start', headline: 'p50Ms' }),

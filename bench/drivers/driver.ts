@@ -3,12 +3,14 @@
  *
  * Every driver, in any language, takes its settings from `BENCH_*` variables, reads a number of milliseconds from each
  * line of its input, produces for that long (once at least), waits for every acknowledgement, and prints one line of
- * JSON: a `Round`. It exits when its input ends, and at the first failed record.
+ * JSON: a `Round`. It exits when its input ends, and at the first failed record. `BENCH_SETTINGS` holds the client's own
+ * settings, which override the driver's; one that the client does not know is an error.
  */
 import { readFileSync } from 'node:fs'
 import { createInterface } from 'node:readline'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { decodeCorpus, type Entry } from '../corpus-format.ts'
+import { parseSettings } from '../settings.ts'
 import { profiled } from './profiler.ts'
 
 export interface Round {
@@ -42,6 +44,8 @@ export const settings = {
   lingerMs: Number(env.BENCH_LINGER_MS),
   /** Records a second when paced, promises pending, or records in a transaction. */
   amount: Number(env.BENCH_AMOUNT),
+  isTimedFromSchedule: env.BENCH_TIMED_FROM === 'schedule',
+  overrides: parseSettings(env.BENCH_SETTINGS ?? ''),
   isJson,
   headers: isJson ? { source: 'bench', 'content-type': 'application/json' } : undefined,
 }
@@ -83,18 +87,37 @@ async function timed(latenciesUs: number[], count: number, call: () => Promise<u
   for (let i = 0; i < count; i++) latenciesUs.push(latencyUs)
 }
 
+/** Times each of the `count` records from number `first` from the whole millisecond at which it fell due. */
+async function timedFromSchedule(
+  latenciesUs: number[],
+  startMs: number,
+  first: number,
+  count: number,
+  call: () => Promise<unknown>,
+): Promise<void> {
+  await call()
+  const elapsedMs = performance.now() - startMs
+  for (let i = first; i < first + count; i++) {
+    latenciesUs.push(Math.round((elapsedMs - Math.ceil(((i + 1) * 1000) / settings.amount)) * 1000))
+  }
+}
+
 async function paced(client: Client, durationMs: number, latenciesUs: number[]): Promise<number> {
   const perMs = settings.amount / 1000
   const total = Math.max(1, Math.floor(durationMs * perMs))
   const startMs = performance.now()
   const pending: Promise<void>[] = []
   const { sendMany } = client
+  const time = (first: number, count: number, call: () => Promise<unknown>): Promise<void> =>
+    settings.isTimedFromSchedule
+      ? timedFromSchedule(latenciesUs, startMs, first, count, call)
+      : timed(latenciesUs, count, call)
   for (let sent = 0; sent < total; ) {
     await sleep(Math.max(1, (sent + 1) / perMs - (performance.now() - startMs)))
     const due = Math.min(total, Math.floor(Math.floor(performance.now() - startMs) * perMs)) - sent
     if (due <= 0) continue
-    if (sendMany) pending.push(timed(latenciesUs, due, () => sendMany(due)))
-    else for (let i = 0; i < due; i++) pending.push(timed(latenciesUs, 1, client.send))
+    if (sendMany) pending.push(time(sent, due, () => sendMany(due)))
+    else for (let i = 0; i < due; i++) pending.push(time(sent + i, 1, client.send))
     sent += due
   }
   await Promise.all(pending)

@@ -1,11 +1,12 @@
 import { Producer } from 'millrace'
 import { drive, nextEntry, settings } from './driver.ts'
 
-const { brokers, topic, headers, codec, mode } = settings
+const { brokers, topic, headers, codec, mode, overrides } = settings
 const producer = new Producer({
   brokers,
   compression: codec,
   ...(mode === 'transactions' && { transactionalId: `${topic}-millrace` }),
+  ...overrides,
 })
 
 await drive({

@@ -18,6 +18,7 @@ export interface SinkState {
 
 type Handler = (request: Reader, out: Writer, version: number, state: SinkState, frame: Buffer) => void
 
+const PRODUCE = 0
 const API_VERSIONS = 18
 const UNSUPPORTED_VERSION = 35
 const BROKER_ID = 1
@@ -26,7 +27,7 @@ const BATCH = { lengthAt: 8, lengthEnd: 12, producerIdAt: 43, recordCountAt: 57 
 
 /** librdkafka infers the record format and the codecs from Fetch and FindCoordinator, so those are listed, unserved. */
 const APIS = new Map<number, { min: number; max: number; firstFlexible: number; handle?: Handler }>([
-  [0, { min: 0, max: 11, firstFlexible: 9, handle: produce }],
+  [PRODUCE, { min: 0, max: 11, firstFlexible: 9, handle: produce }],
   [1, { min: 0, max: 12, firstFlexible: 12 }],
   [3, { min: 1, max: 12, firstFlexible: 9, handle: metadata }],
   [10, { min: 0, max: 4, firstFlexible: 3 }],
@@ -144,6 +145,10 @@ function produce(request: Reader, out: Writer, version: number, { tally }: SinkS
     out.endStruct()
   }
   out.int32(0)
+}
+
+export function isProduce(frame: Buffer): boolean {
+  return frame.readInt16BE(0) === PRODUCE
 }
 
 /** Answers one request, given without its length. Of a batch it reads the header alone, so it outruns any client. */

@@ -1,12 +1,19 @@
-import { fork } from 'node:child_process'
-import { once } from 'node:events'
 import type { Tally } from './responder.ts'
+import { forkServer } from './server-process.ts'
 
 export interface SinkOptions {
   /** Added to every reply, as distance would add it. */
   delayMs?: number
   /** How fast one connection's requests are worked through, one after another as Kafka does. */
   bytesPerSecond?: number
+  /** Spent over each Produce, as Kafka waits for its replicas. Meanwhile the connection is not read. */
+  commitMs?: number
+  /** Reads on, and works on a connection's requests together, as some compatible brokers do. Replies keep their order. */
+  isConcurrent?: boolean
+  /** By default any free one. */
+  port?: number
+  /** The port that clients are told to use: that of a link before the sink. */
+  advertisedPort?: number
 }
 
 /** A broker in another process that acknowledges every record and stores none. */
@@ -18,24 +25,11 @@ export interface Sink {
 
 /** `serverBundle` is server.ts as plain JavaScript. */
 export async function startSink(nodePath: string, serverBundle: string, options: SinkOptions = {}): Promise<Sink> {
-  const child = fork(serverBundle, [JSON.stringify(options)], { execPath: nodePath, execArgv: [] })
-  const exited = once(child, 'exit')
-
-  async function nextMessage<Message>(): Promise<Message> {
-    const [message] = await Promise.race([once(child, 'message'), exited.then(() => [])])
-    if (message === undefined) throw new Error('The sink stopped; its error is above')
-    return message
-  }
-
+  const server = forkServer('sink', nodePath, serverBundle, options)
+  const port = await server.nextMessage<number>()
   return {
-    address: `127.0.0.1:${await nextMessage<number>()}`,
-    tally() {
-      if (child.connected) child.send('tally')
-      return nextMessage()
-    },
-    async close() {
-      child.kill()
-      await exited
-    },
+    address: `127.0.0.1:${options.advertisedPort ?? port}`,
+    tally: () => server.ask('tally'),
+    close: server.close,
   }
 }

@@ -81,11 +81,14 @@ static void await_all(void) {
 
 static int64_t paced(int64_t duration_ms) {
   int64_t rate = atoll(getenv("BENCH_AMOUNT")), start_us = now_us(), total = duration_ms * rate / 1000;
+  int is_from_schedule = !strcmp(getenv("BENCH_TIMED_FROM"), "schedule");
   if (total < 1) total = 1;
   for (int64_t sent = 0; sent < total;) {
     rd_kafka_poll(producer, 1);
     int64_t due = (now_us() - start_us) / 1000 * rate / 1000;
-    for (; sent < due && sent < total; sent++) produce(now_us());
+    for (; sent < due && sent < total; sent++) {
+      produce(is_from_schedule ? start_us + ((sent + 1) * 1000 + rate - 1) / rate * 1000 : now_us());
+    }
   }
   return total;
 }
@@ -123,6 +126,9 @@ static void connect_producer(void) {
   rd_kafka_conf_t *conf = rd_kafka_conf_new();
   for (size_t i = 0; i < sizeof settings / sizeof settings[0]; i++) {
     if (rd_kafka_conf_set(conf, settings[i][0], settings[i][1], error, sizeof error)) fail(error);
+  }
+  for (char *name = strtok(strdup(getenv("BENCH_SETTINGS")), "="); name; name = strtok(NULL, "=")) {
+    if (rd_kafka_conf_set(conf, name, strtok(NULL, ","), error, sizeof error)) fail(error);
   }
   rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
   producer = rd_kafka_new(RD_KAFKA_PRODUCER, conf, error, sizeof error);

@@ -78,10 +78,14 @@ func recycle(record *kgo.Record, err error) {
 func paced(result *round, durationMs int64) {
 	rate := number(os.Getenv("BENCH_AMOUNT"))
 	total := max(1, durationMs*rate/1000)
+	isFromSchedule := os.Getenv("BENCH_TIMED_FROM") == "schedule"
 	for start := time.Now(); result.Records < total; {
 		time.Sleep(time.Millisecond)
 		for due := min(total, time.Since(start).Milliseconds()*rate/1000); result.Records < due; result.Records++ {
 			sent := time.Now()
+			if isFromSchedule {
+				sent = start.Add(time.Duration(((result.Records+1)*1000+rate-1)/rate) * time.Millisecond)
+			}
 			// franz-go calls these one at a time.
 			client.Produce(ctx, next(), func(record *kgo.Record, err error) {
 				result.LatenciesUs = append(result.LatenciesUs, time.Since(sent).Microseconds())
@@ -120,10 +124,28 @@ func measure(mode string, durationMs int64) *round {
 	return result
 }
 
+// The driver's settings, by the names of franz-go's options, with those of the harness laid over them.
+func readSettings() map[string]int64 {
+	settings := map[string]int64{
+		"ProducerBatchMaxBytes": 256 << 10,
+		"MaxBufferedBytes":      32 << 20,
+		"ProducerLingerMs":      number(os.Getenv("BENCH_LINGER_MS")),
+	}
+	for _, pair := range strings.FieldsFunc(os.Getenv("BENCH_SETTINGS"), func(r rune) bool { return r == ',' }) {
+		name, value, _ := strings.Cut(pair, "=")
+		if _, isKnown := settings[name]; !isKnown {
+			log.Fatalf("this driver has no setting %s", name)
+		}
+		settings[name] = number(value)
+	}
+	return settings
+}
+
 func main() {
 	corpus, err := os.ReadFile(os.Getenv("BENCH_CORPUS"))
 	check(err)
-	batchBytes := 256 << 10
+	settings := readSettings()
+	batchBytes := int(settings["ProducerBatchMaxBytes"])
 	for len(corpus) > 0 {
 		key, rest := readField(corpus)
 		value, rest := readField(rest)
@@ -147,9 +169,9 @@ func main() {
 		kgo.SeedBrokers(strings.Split(os.Getenv("BENCH_BROKERS"), ",")...),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.ProducerBatchCompression(codec),
-		kgo.ProducerLinger(time.Duration(number(os.Getenv("BENCH_LINGER_MS")))*time.Millisecond),
+		kgo.ProducerLinger(time.Duration(settings["ProducerLingerMs"])*time.Millisecond),
 		kgo.ProducerBatchMaxBytes(int32(batchBytes)),
-		kgo.MaxBufferedBytes(32<<20),
+		kgo.MaxBufferedBytes(int(settings["MaxBufferedBytes"])),
 		kgo.MaxBufferedRecords(1_000_000),
 	)
 	check(err)

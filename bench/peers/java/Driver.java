@@ -12,6 +12,7 @@ import java.util.Properties;
 import java.util.concurrent.locks.LockSupport;
 import org.apache.kafka.clients.producer.Callback;
 import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.ProducerConfig;
 import org.apache.kafka.clients.producer.ProducerRecord;
 
 /** Kafka's Java producer under the harness. bench/drivers/driver.ts describes what a driver does. */
@@ -19,6 +20,7 @@ public final class Driver {
   private static final String TOPIC = System.getenv("BENCH_TOPIC");
   private static final String MODE = System.getenv("BENCH_MODE");
   private static final boolean IS_JSON = System.getenv("BENCH_SHAPE").equals("json");
+  private static final boolean IS_FROM_SCHEDULE = System.getenv("BENCH_TIMED_FROM").equals("schedule");
   private static final long AMOUNT = Long.parseLong(System.getenv("BENCH_AMOUNT"));
   private static final byte[] SOURCE = "bench".getBytes(StandardCharsets.UTF_8);
   private static final byte[] CONTENT_TYPE = "application/json".getBytes(StandardCharsets.UTF_8);
@@ -51,6 +53,13 @@ public final class Driver {
       properties.put("transactional.id", TOPIC + "-java");
       properties.put("retry.backoff.ms", "1");
     }
+    for (String pair : System.getenv("BENCH_SETTINGS").split(",")) {
+      if (pair.isEmpty()) continue;
+      String[] parts = pair.split("=");
+      // The producer would only log a name that it does not know.
+      if (!ProducerConfig.configNames().contains(parts[0])) throw new IllegalArgumentException("No setting " + parts[0]);
+      properties.put(parts[0], parts[1]);
+    }
     return properties;
   }
 
@@ -80,7 +89,8 @@ public final class Driver {
       LockSupport.parkNanos(1_000_000);
       long due = Math.min(total, (System.nanoTime() - startNs) / 1_000_000 * AMOUNT / 1000);
       for (; sent < due; sent++) {
-        long sentNs = System.nanoTime();
+        long dueNs = startNs + ((sent + 1) * 1000 + AMOUNT - 1) / AMOUNT * 1_000_000;
+        long sentNs = IS_FROM_SCHEDULE ? dueNs : System.nanoTime();
         producer.send(next(null), (metadata, error) -> {
           EXIT_ON_FAILURE.onCompletion(metadata, error);
           noteLatency(sentNs);

@@ -3,7 +3,7 @@ import { promisify } from 'node:util'
 import confluent from '@confluentinc/kafka-javascript'
 import { drive, nextEntry, settings } from '../../drivers/driver.ts'
 
-const { brokers, topic, headers, codec, lingerMs, isJson, mode } = settings
+const { brokers, topic, headers, codec, lingerMs, isJson, mode, overrides } = settings
 const config = {
   'bootstrap.servers': brokers.join(','),
   acks: -1,
@@ -13,6 +13,7 @@ const config = {
   'socket.nagle.disable': true,
   'queue.buffering.max.kbytes': 32_768,
   'queue.buffering.max.messages': 1_000_000,
+  ...overrides,
 }
 
 async function callbackClient() {
