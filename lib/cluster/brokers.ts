@@ -90,9 +90,12 @@ export class Brokers implements EndpointListener {
 
   /** The connection's answer brought no progress, so others are asked first, and in the end it is given up. */
   passOver(connection: Connection): void {
-    this.#candidates()
-      .find((endpoint) => endpoint.connection === connection)
-      ?.passOver()
+    this.#endpointOf(connection)?.passOver()
+  }
+
+  /** As `passOver`, for an answer that holds records back. What the connection took before no longer saves it. */
+  refusedWrites(connection: Connection): void {
+    this.#endpointOf(connection)?.produced(false)
   }
 
   /**
@@ -182,6 +185,7 @@ export class Brokers implements EndpointListener {
   }
 
   dialFailed(fault: ProducerError): void {
+    this.#nextSpareDialAtMs = -NEVER
     this.#noteFailure(fault)
     if (this.everAnswered || fault.retriable) return
     // One seed's verdict on the credentials holds for all. Other faults may be that seed's alone.
@@ -197,13 +201,18 @@ export class Brokers implements EndpointListener {
     this.#runtime.watcher.log('warn', `No broker can be reached. ${fault.message}`)
   }
 
-  /** Whether some other connection to the cluster that we know is open, and not stuck. */
+  /**
+   * Whether some other connection to the cluster that we know is open, and not stuck. An idle one may have died
+   * unseen, so it is given a request, which tells by the next time.
+   */
   #stillAnswers(except: Connection): boolean {
     const { nowMs } = this.#runtime.scheduler
-    return [...this.#connections].some(
+    const alive = [...this.#connections].filter(
       (other) =>
         other !== except && other.isVerified && other.state === 'ready' && nowMs - other.busySinceMs <= PATIENCE_MS,
     )
+    for (const other of alive) if (other.inFlight === 0) other.sendHeartbeat()
+    return alive.length > 0
   }
 
   #staysLoyal(seed: Connection): boolean {
@@ -214,6 +223,18 @@ export class Brokers implements EndpointListener {
     return nowMs - sinceMs < DEFECTION_MS && this.#stillAnswers(seed)
   }
 
+  #endpointOf(connection: Connection): Endpoint | undefined {
+    const endpoints = [...this.#candidates(), ...Array.from(this.byId.values(), ({ high }) => high)]
+    return endpoints.find((endpoint) => endpoint.connection === connection)
+  }
+
+  /** By address: when an open connection last added to a run of answers that brought no progress. */
+  #unhelpful(): Map<string, number> {
+    const open = this.#candidates().filter(({ connection }) => connection?.state === 'ready')
+    const fruitless = open.filter(({ fruitlessAnswers }) => fruitlessAnswers >= FRUITLESS_BEFORE_DIAL)
+    return new Map(fruitless.map(({ peer, passedOverAtMs }) => [peer.label, passedOverAtMs]))
+  }
+
   #candidates(): Endpoint[] {
     return [...Array.from(this.byId.values(), ({ normal }) => normal), ...this.#seeds.values()]
   }
@@ -221,7 +242,10 @@ export class Brokers implements EndpointListener {
   /** Dials the endpoint that has waited longest, so the seeds get their turn when the brokers fail (KIP-899). */
   #dialAnother(): boolean {
     const { scheduler, host } = this.#runtime
-    this.#refreshSeeds()
+    const unhelpful = this.#unhelpful()
+    // A seed may be the very broker that we want to get away from.
+    const turnOf = ({ peer, dialedAtMs }: Endpoint): number => (unhelpful.has(peer.label) ? NEVER : dialedAtMs)
+    this.#refreshSeeds(unhelpful)
     let next: Endpoint | null = null
     let retryAtMs = NEVER
     for (const endpoint of this.#candidates()) {
@@ -232,7 +256,7 @@ export class Brokers implements EndpointListener {
       }
       if (endpoint.connection !== null) continue
       if (endpoint.retryAtMs > scheduler.nowMs) retryAtMs = Math.min(retryAtMs, endpoint.retryAtMs)
-      else if (next === null || endpoint.dialedAtMs < next.dialedAtMs) next = endpoint
+      else if (next === null || turnOf(endpoint) < turnOf(next)) next = endpoint
     }
     scheduler.pumpBy(next === null ? retryAtMs : scheduler.nowMs + PATIENCE_MS)
     if (next === null) return false
@@ -241,11 +265,12 @@ export class Brokers implements EndpointListener {
     return true
   }
 
-  /** Asks for the seeds at first, and again whenever all of them have failed or been given up. */
-  #refreshSeeds(): void {
+  /** Asks for the seeds at first, and again whenever all of them have failed or brought no progress. */
+  #refreshSeeds(unhelpful: ReadonlyMap<string, number>): void {
     const { scheduler, host } = this.#runtime
     const spent = [...this.#seeds.values()].every(
-      ({ dialFailedAtMs, givenUpAtMs }) => Math.max(dialFailedAtMs ?? -NEVER, givenUpAtMs) > this.#resolvedAtMs,
+      ({ dialFailedAtMs, givenUpAtMs, peer }) =>
+        Math.max(dialFailedAtMs ?? -NEVER, givenUpAtMs, unhelpful.get(peer.label) ?? -NEVER) > this.#resolvedAtMs,
     )
     if (this.#resolving || !spent) return
     if (scheduler.nowMs < this.#resolveAtMs) {
@@ -269,6 +294,7 @@ export class Brokers implements EndpointListener {
     }
     const old = this.#seeds
     this.#seeds = new Map()
+    if (result.some((address) => !old.has(formatAddress(address)))) this.#nextSpareDialAtMs = -NEVER
     for (const address of result) {
       const label = formatAddress(address)
       this.#seeds.set(label, old.get(label) ?? new Endpoint(this.#runtime, new Peer(address, null, null), this))

@@ -47,6 +47,8 @@ export class Endpoint {
   readonly #listener: EndpointListener
   #usesOldestApiVersions = false
   #checksAddress = false
+  /** Connections in a row that led to a stranger. Its answers reset `failures`, so that alone would not back off. */
+  #misroutes = 0
   #maxFruitlessAnswers = MIN_FRUITLESS_ANSWERS
   /** The connection's last Produce reply came from a leader, so it leads to the broker that we mean. */
   #isLeading = false
@@ -171,8 +173,9 @@ export class Endpoint {
     if (wasReady)
       watcher.emit('disconnect', { broker: this.peer.label, brokerId: this.peer.id, error: fault ?? undefined })
     if (fault !== null && connection.hasPosted) this.#listener.hungUp(this.peer)
+    const isMisrouted = fault?.kafkaCode === 'REBOOTSTRAP_REQUIRED'
+    this.#misroutes = isMisrouted ? this.#misroutes + 1 : 0
     if (fault === null || !wasCurrent) return
-    const isMisrouted = fault.kafkaCode === 'REBOOTSTRAP_REQUIRED'
     if (wasReady && connection.inFlight === 0 && !isMisrouted) {
       // Brokers close idle connections as a matter of course. The backoff is for one that does so at once, every time.
       if (during === 'first-request') this.retryAtMs = scheduler.backoffUntilMs(++this.failures)
@@ -187,7 +190,7 @@ export class Endpoint {
       return
     }
     this.lastFault = wasReady || this.peer.counters.connects > 0 ? fault : explainAdvertised(this.peer, fault)
-    this.retryAtMs = scheduler.backoffUntilMs(++this.failures)
+    this.retryAtMs = scheduler.backoffUntilMs(Math.max(++this.failures, this.#misroutes))
     this.peer.counters.errors++
     this.peer.hasHungUp ||= wasReady
     watcher.log(this.failures === 1 ? 'warn' : 'debug', this.lastFault.message)

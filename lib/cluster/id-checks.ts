@@ -98,7 +98,7 @@ export class IdChecks {
       check.fault = this.#compare(connection, response, views, askedAtMs)
       if (check.fault === null) return
       check.retryAtMs = this.#runtime.scheduler.backoffUntilMs(++check.failures)
-      this.#brokers.passOver(connection)
+      this.#brokers.refusedWrites(connection)
     })
   }
 

@@ -13,6 +13,8 @@ import { refusal } from './peer.ts'
 /** After this many stale replies in a row, it is what we know that is wrong. Topic ids make that far less likely. */
 const MAX_STALE_REPLIES = 6
 const MAX_STALE_REPLIES_WITH_ID = 12
+/** Ids have no order, so the newer to us may have come from a stale broker. It gives way after this many, until proved. */
+const MAX_FORMER_ID_REPLIES = 3
 
 /** What a reply brought: something new, nothing, or something older than what was known. */
 export type News = 'changed' | 'none' | 'stale'
@@ -53,6 +55,8 @@ export class TopicView {
   readonly #hints = new Map<number, number>()
   #formerId: string | null = null
   #staleReplies = 0
+  /** Replies with `#formerId`. `null` once a leader has taken a batch under `id`. */
+  #formerIdReplies: number | null = null
 
   constructor(name: string) {
     this.name = name
@@ -84,6 +88,7 @@ export class TopicView {
     this.hasDoubts = false
     const sorted = reply.partitions.toSorted((one, other) => one.partition - other.partition)
     let isStale = reply.topicId !== null && reply.topicId === this.#formerId
+    if (isStale && this.#formerIdReplies !== null) isStale = ++this.#formerIdReplies < MAX_FORMER_ID_REPLIES
     if (reply.errorCode !== NONE || sorted.length === 0 || sorted.some(({ partition }, index) => partition !== index)) {
       this.#takeFault(runtime, reply.errorCode, broker)
     } else isStale ||= this.#takePartitions(runtime, reply.topicId, sorted, trustsEpochs)
@@ -103,6 +108,7 @@ export class TopicView {
     if (this.id !== null && id !== null && id !== this.id) {
       runtime.host.reached?.('topic-recreated')
       this.#formerId = this.id
+      this.#formerIdReplies = 0
       this.#forgetHistory()
     }
     const previous = this.partitions
@@ -134,6 +140,11 @@ export class TopicView {
     return this.partitionCount > sorted.length || partitions.some((each, index) => each === previous[index])
   }
 
+  /** A leader has stored a batch for the topic as this view knows it. */
+  confirmId(): void {
+    this.#formerIdReplies = null
+  }
+
   /** Applies a leader named in a Produce reply (KIP-951), if it is newer than the one known. */
   takeHint(partition: number, leader: number, leaderEpoch: number): boolean {
     if (partition >= this.partitionCount || leaderEpoch <= (this.leaderEpochs[partition] ?? -1)) return false
@@ -155,6 +166,9 @@ export class TopicView {
     this.id = null
     this.#formerId = null
     this.hasDoubts = true
+    this.fault = null
+    this.faultIsFinal = false
+    this.missingSinceMs = null
     this.nextAskAtMs = Number.NEGATIVE_INFINITY
     this.#forgetHistory()
     this.#setPartitions(this.partitions.map((known) => ({ ...known, leader: null })))

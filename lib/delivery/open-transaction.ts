@@ -26,6 +26,8 @@ export interface PendingOffsets {
 }
 
 export interface OpenTransactionListener {
+  /** The coordinator knows no such topic, or not all of the partitions that we do. */
+  missing(topic: string): void
   admitted(): void
   refused(error: ProducerError): void
 }
@@ -116,6 +118,7 @@ export class OpenTransaction {
         .filter(({ errorCode }) => errorCode === UNKNOWN_TOPIC_OR_PARTITION)
         .map(({ partition }) => ({ topic, partition })),
     )
+    if (unknown !== undefined) this.#listener.missing(unknown.topic)
     this.#unknownSinceMs = unknown === undefined ? null : (this.#unknownSinceMs ?? scheduler.nowMs)
     if (this.#unknownSinceMs !== null && scheduler.nowMs - this.#unknownSinceMs >= settings.unknownTopicTimeoutMs) {
       const message =

@@ -292,7 +292,8 @@ export class PartitionFlow {
     this.settle()
     for (const batch of [...this.queue.batches]) {
       const waits = batch.terms.retriesRefusals && !blamesRecords
-      if (batch.phase === 'gone' || batch.abandoned || waits) continue
+      // Settling an earlier batch may have taken this one apart.
+      if (!this.queue.batches.has(batch) || batch.abandoned || waits) continue
       this.stopWaiting(batch, error)
       this.settle()
     }
@@ -378,6 +379,7 @@ export class PartitionFlow {
   // What an answer means.
 
   #acknowledged(batch: Batch): void {
+    if (!this.#isOrphaned) this.view.confirmId()
     this.#isConfirmed = batch.identity !== null && !this.#isOld(batch)
     this.#acknowledgedAtMs = this.#context.runtime.scheduler.nowMs
     this.#failures = 0
@@ -389,7 +391,7 @@ export class PartitionFlow {
    * timestamp of the batch that it holds, which is another producer's if a replaced cluster has given it our id.
    */
   #isSuspicious(batch: Batch, stored: Stored, { brokerTimeMs }: Verdict): boolean {
-    if (batch.identity === null || this.#context.transactional) return false
+    if (batch.identity === null) return false
     if (this.#goesBack(stored)) return true
     // DUPLICATE_SEQUENCE_NUMBER, which says "repeat" and nothing more.
     if (brokerTimeMs === undefined) return batch.doubt === null
@@ -615,14 +617,24 @@ export class PartitionFlow {
       const header = search.found.get(batch)
       if (batch.state === 'unproven') this.#concludeVerifying(batch, search)
       else if (header === undefined) (batch.doubt as Doubt).search = search.notFound
-      // An older broker shows such a batch, though fewer replicas hold it than acks asks for.
-      else if (batch.doubt?.isUnderReplicated && !search.showsOnlyReplicated) batch.doubt.search = 'unreadable'
+      else if (!search.showsOnlyReplicated && this.#mayLackReplicas(batch, header.baseOffset))
+        (batch.doubt as Doubt).search = 'unreadable'
       else {
         this.#context.runtime.host.reached?.('found-in-log')
         const { baseOffset, logAppendTimeMs } = header
         this.#step(batch, 'find', { kind: 'stored', baseOffset, logAppendTimeMs, logStartOffset: null })
       }
     }
+  }
+
+  /**
+   * An older broker shows a batch though fewer replicas hold it than acks asks for. Replicas copy a log in order, so
+   * those that hold a later batch hold this one too.
+   */
+  #mayLackReplicas({ doubt }: Batch, baseOffset: bigint): boolean {
+    const successor = this.#lastAcknowledged()
+    const laterOffset = successor?.state === 'stored' ? (successor.ruling as Stored).baseOffset : null
+    return doubt?.isUnderReplicated === true && (laterOffset === null || laterOffset < baseOffset)
   }
 
   #concludeVerifying(batch: Batch, search: LogSearch): void {
@@ -643,8 +655,9 @@ export class PartitionFlow {
     this.#lastStored = null
     this.view.gaveUnexplainedTime ||= isUnread && claim.logAppendTimeMs !== null
     const showsRepeat = goesBack && claim.logAppendTimeMs !== null && this.view.hasLogAppendTime === false
-    if (batch.doubt === null && (search.notFound === 'unwritten' || (isUnread && showsRepeat)))
-      this.#step(batch, 'retry')
+    const isUnwritten = batch.doubt === null && (search.notFound === 'unwritten' || (isUnread && showsRepeat))
+    // A transaction has one epoch, and the stranger's batch would commit with it.
+    if (isUnwritten && !this.#context.transactional) this.#step(batch, 'retry')
     else {
       batch.doubt ??= new Doubt()
       batch.doubt.search = 'unreadable'

@@ -114,6 +114,7 @@ export class TransactionManager implements Identities {
     this.#step('begin')
     this.#open = new OpenTransaction(this.#context.runtime, this.#id, this.current as ProducerIdentity, this.#usesV2, {
       admitted: () => this.#context.admitted(),
+      missing: (topic) => this.#refresh(topic),
       refused: (error) => {
         if (this.#showsRival(error) || (isFencing(error) && !this.#usesV2)) this.#die(fenced(this.#id, error))
         else this.fail(error)
@@ -230,6 +231,12 @@ export class TransactionManager implements Identities {
   readonly #releaseWrites = (): void => {
     this.#context.admitted()
     this.#context.runtime.scheduler.requestPump()
+  }
+
+  #refresh(topic: string): void {
+    const { metadata } = this.#context
+    const view = metadata.views.get(topic)
+    if (view !== undefined) metadata.want(view)
   }
 
   #step(input: TransactionInput): void {
@@ -352,7 +359,9 @@ export class TransactionManager implements Identities {
 
   #endRefused(open: OpenTransaction, commit: boolean, error: ProducerError): void {
     if (this.state === 'dead') return
-    if (this.#showsRival(error)) this.#die(fenced(this.#id, error))
+    // An abort is refused in this way while the last commit is completing, if none of our writes has arrived since.
+    const isEarlyAbort = !commit && error.kafkaCode === 'INVALID_TXN_STATE'
+    if (this.#showsRival(error) && !isEarlyAbort) this.#die(fenced(this.#id, error))
     // Under v1 a late InitProducerId can wipe the record of a commit, so a refused repeat proves nothing.
     else if (error.kafkaCode === 'INVALID_TXN_STATE' && (this.#usesV2 || !commit || !open.endInDoubt)) {
       // Nothing is open: the coordinator has timed the transaction out, or never heard of it.

@@ -11,21 +11,24 @@ export function auditTransactions(stage: Stage): void {
   for (const transaction of ledger.transactions) {
     const { id, outcome, sentOffsets, wasFenced } = transaction
     const entries = ledger.entries.filter((entry) => entry.transaction === transaction)
-    const visible = entries.filter((entry) =>
-      logs.copiesOf(entry.id).some(({ append }) => append.batch.status === 'committed'),
-    ).length
-    const allowed = { committed: [entries.length], aborted: [0], unknown: [0, entries.length] }[outcome]
+    const appends = entries.map((entry) => logs.copiesOf(entry.id).map(({ append }) => append))
+    const visible = appends.filter((each) => each.some(({ batch }) => batch.status === 'committed')).length
+    // A log that was lost first got no marker.
+    const isWhole = appends.every((each) =>
+      each.some((it) => it.batch.status === 'committed' || it.lostAtMs < Infinity),
+    )
     ledger.require(
-      allowed.includes(visible),
+      { committed: isWhole, aborted: visible === 0, unknown: isWhole || visible === 0 }[outcome],
       () => `transaction ${id} is ${outcome}, and ${visible} of its ${entries.length} records are visible`,
     )
     ledger.require(!wasFenced || visible === 0, () => `transaction ${id} committed after a rival had fenced it`)
     for (const { source, error } of entries.flatMap(({ claims }) => claims)) {
-      const isTrue = error === undefined ? visible > 0 : error.outcome === 'unknown' || visible === 0
+      const isTrue =
+        error === undefined ? isWhole && outcome !== 'aborted' : error.outcome === 'unknown' || visible === 0
       ledger.require(source !== 'report' || isTrue, () => `a report belies transaction ${id}, which is ${outcome}`)
     }
     if (sentOffsets && (outcome === 'committed' || visible > 0)) possibleOffsets = [id]
-    else if (sentOffsets && outcome === 'unknown' && entries.length === 0) possibleOffsets.push(id)
+    else if (sentOffsets && outcome === 'unknown' && isWhole) possibleOffsets.push(id)
   }
   const offsets = [...weather.formerClusters, world.cluster].flatMap((cluster) => cluster.committedOffsets(GROUP))
   const committedOffset = Number(offsets.at(-1)?.offset ?? 0)

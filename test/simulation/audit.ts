@@ -1,5 +1,5 @@
 import { auditTransactions } from './audit-transactions.ts'
-import { auditCauses, wasForgotten } from './causes.ts'
+import { auditCauses, mayBeOvertaken } from './causes.ts'
 import { type Entry, isFinal, isStored, showClaim } from './ledger.ts'
 import type { Copy } from './logs.ts'
 import { isIdempotent } from './plan.ts'
@@ -48,11 +48,13 @@ function auditPresence(stage: Stage, entry: Entry): void {
     const { error, partition, offset, atMs } = claim
     const told = (): string => `#${entry.id} was told "${showClaim(claim)}", but`
     if (error === undefined) {
-      const isThere = copies.some(
-        ({ append, offset: at }) => append.partition === (partition ?? append.partition) && at === (offset ?? at),
-      )
+      const fits = ({ id, append, offset: at }: Copy): boolean =>
+        id === entry.id && append.partition === (partition ?? append.partition) && at === (offset ?? at)
+      if (copies.some(fits)) continue
+      const isTwin = logs.twins.some((twin) => twin.copies.some(fits))
+      if (isTwin) stage.reached.add('delivered as the twin of another batch')
       ledger.require(
-        isThere || plan.options.acks === 0,
+        isTwin || plan.options.acks === 0,
         () => `${told()} it is ${copies.length === 0 ? 'in no log' : `at ${copies[0].offset}`}`,
       )
     } else if (error.outcome === 'unknown') stage.reached.add(`unknown and ${copies.length > 0 ? 'stored' : 'absent'}`)
@@ -94,7 +96,7 @@ function auditTelling({ ledger }: Stage, entry: Entry): void {
 }
 
 /** A producer's delivered records stand in each partition in the order of their calls. */
-function auditOrder({ ledger, logs }: Stage): void {
+function auditOrder({ ledger, logs, plan }: Stage): void {
   const latest = new Map<string, Copy>()
   for (const { topic, partition, producer, batch, copies, atMs } of logs.appends) {
     if (batch.status !== 'committed') continue
@@ -102,9 +104,13 @@ function auditOrder({ ledger, logs }: Stage): void {
     for (const copy of copies) {
       const entry = ledger.entries[copy.id]
       if (entry === undefined || !isStored(entry)) continue
-      const earlier = logs.copiesOf(copy.id).slice(0, logs.copiesOf(copy.id).indexOf(copy))
+      // Of several copies, the one that the caller was told of counts. Without idempotence, the first does.
+      const all = logs.copiesOf(copy.id)
       const isTold = entry.claims.some(({ offset }) => offset === copy.offset)
-      if (earlier.some(({ append }) => append.lostAtMs > atMs || !isTold)) continue
+      const counts =
+        all.length === 1 ||
+        (isIdempotent(plan) ? isTold && all.every((it) => it === copy || it.offset !== copy.offset) : copy === all[0])
+      if (!counts) continue
       const before = latest.get(place)
       const isOvertaken = before !== undefined && before.append.lostAtMs > atMs && before.id > entry.lastNestedId
       ledger.require(!isOvertaken, () => `#${copy.id} is stored behind #${before?.id}`)
@@ -127,7 +133,7 @@ function auditNoGap(stage: Stage): void {
       const gap = gaps.get(`${producer} ${topic}/${partition}`)
       if (gap === undefined || id <= gap.lastNestedId) continue
       // A broker that has forgotten the producer takes the batch behind one that it refuses.
-      const isExcused = wasForgotten(stage, { producer, topic, partition, fromMs: gap.offeredAtMs, untilMs: atMs })
+      const isExcused = mayBeOvertaken(stage, { producer, topic, partition, fromMs: gap.offeredAtMs, untilMs: atMs })
       ledger.require(isExcused, () => `#${id} is stored though the producer stopped on #${gap.id}`)
     }
   }

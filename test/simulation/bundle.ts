@@ -16,6 +16,8 @@ export interface Patch {
   /** Must occur exactly once. */
   readonly find: string
   readonly replace: string
+  /** A second change, in another file, without which some other guard would hide the first. */
+  readonly also?: Patch
 }
 
 /** The patched text of the file. Throws if the patch no longer applies. */
@@ -29,12 +31,13 @@ export function applyPatch({ file, find, replace }: Patch): string {
 
 /** The simulator and the engine as one script, in memory. It runs much faster than the same modules under tsx. */
 export async function loadSimulator(patch?: Patch): Promise<Simulator> {
-  const contents = patch && applyPatch(patch)
+  const patches = [patch, patch?.also].filter((each) => each !== undefined)
+  const patched = new Map(patches.map((each) => [join(ROOT, each.file), applyPatch(each)]))
   const planter: Plugin = {
     name: 'planter',
     setup: ({ onLoad }) =>
       onLoad({ filter: /\.ts$/ }, ({ path }) =>
-        patch && path === join(ROOT, patch.file) ? { contents, loader: 'ts' } : undefined,
+        patched.has(path) ? { contents: patched.get(path), loader: 'ts' } : undefined,
       ),
   }
   const { outputFiles } = await build({

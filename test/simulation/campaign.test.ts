@@ -36,7 +36,9 @@ test('a planted bug whose place in the source has gone says so', () => {
 })
 
 test('every planted bug still applies to the source', () => {
-  for (const bug of PLANTED_BUGS) assert.ok(applyPatch(bug).includes(bug.replace))
+  for (const patch of PLANTED_BUGS.flatMap((bug) => [bug, bug.also ?? []].flat())) {
+    assert.ok(applyPatch(patch).includes(patch.replace))
+  }
 })
 
 for (const bug of PLANTED_BUGS.filter(({ isRare }) => !isRare)) {

@@ -13,6 +13,10 @@ const ENGINE_BRANCHES: readonly RareBranch[] = [
   'split',
   'wrap',
   'found-in-log',
+  'absent-from-log',
+  'suspect-acknowledgement',
+  'sift',
+  'oversize-hang-up',
   'kept-for-followers',
   'withdraw',
   'leader-hint',
@@ -25,6 +29,7 @@ export const MUST_REACH: readonly string[] = [
   ...ENGINE_BRANCHES,
   'unknown and stored',
   'unknown and absent',
+  'repeat stored by a broker that forgot',
   ...['DELIVERY_TIMEOUT', 'RECORD_TOO_LARGE', 'BUFFER_FULL', 'ABORTED', 'STOPPED', 'CLOSED'],
   ...['v1', 'v2'].flatMap((protocol) =>
     ['committed', 'aborted', 'unknown'].map((end) => `transaction ${end} under ${protocol}`),

@@ -4,13 +4,15 @@ import type { Incident, Period, Place } from './history.ts'
 import { type Entry, isFinal, showError } from './ledger.ts'
 import { idsOf } from './logs.ts'
 import { STRAY_PARTITION } from './make-up.ts'
-import { usesTransactionsV2, verifiesWrites } from './plan.ts'
+import { verifiesWrites } from './plan.ts'
 import type { Stage } from './stage.ts'
 
 /** A record shares the deadline of its batch, so it may time out after this share of its own. */
 const EARLIEST_SHARE = 0.8
 /** An answer that was given this long before a record's call may still be on its way. */
 const NEWS_DELAY_MS = 4000
+const FORGETTABLE_MS = 60_000
+const FORGOTTEN_AGE_MS = 12 * 3_600_000
 const INVALID = ['INVALID_RECORD', 'INVALID_TIMESTAMP', 'CORRUPT_MESSAGE']
 const RECORD_FAULTS = [...INVALID, 'MESSAGE_TOO_LARGE']
 const FINAL_REFUSALS = [
@@ -80,11 +82,14 @@ function hasCause(stage: Stage, error: ProducerError, subject: Subject): boolean
     case 'STOPPED':
       return mayStop(stage, entry) && cause !== undefined && hasCause(stage, cause, ever)
     case 'TRANSACTION_ABORTED':
-      if (error.kafkaCode !== undefined) return mayHaveTimedOut(stage, subject) || wasFenced(stage, ever)
+      // A stale epoch may be a rival's work. Only a transaction that has had its time may take it for a timeout.
+      if (error.kafkaCode !== undefined) return mayHaveTimedOut(stage, subject)
       return cause === undefined || hasCause(stage, cause, subject)
     case 'DELIVERY_TIMEOUT':
       return hasTimedOut(stage, subject)
     case 'ABORTED':
+      // A stream ends at its first refusal.
+      if (entry?.route === 'stream' && !entry.isAccepted) return true
       return candidates.some(({ signals }) => signals.some(({ aborted }) => aborted))
     case 'CLOSED':
       return clients[producer].closedAtMs <= untilMs
@@ -97,7 +102,7 @@ function hasCause(stage: Stage, error: ProducerError, subject: Subject): boolean
     case 'UNKNOWN_PARTITION':
       return error.partition === STRAY_PARTITION || isAddedPartition(stage, error)
     case 'FENCED':
-      return wasFenced(stage, ever) || (!usesTransactionsV2(plan) && mayHaveTimedOut(stage, ever))
+      return wasFenced(stage, ever) || (history.has('protocol v1', ever) && mayHaveTimedOut(stage, ever))
     case 'UNSUPPORTED':
       // A broker too old to raise epochs or verify writes cannot be made safe after a request has gone unanswered.
       return plan.options.transactionalId !== undefined && !verifiesWrites(plan)
@@ -151,16 +156,21 @@ function blames({ batch, culprits }: Incident, entry: Entry | undefined): boolea
 function wasRefused(stage: Stage, error: ProducerError, subject: Subject): boolean {
   const { kafkaCode, outcome } = error
   const { entry } = subject
-  if (kafkaCode === undefined || LOST_TRACK.includes(kafkaCode)) return mayHaveLostTrack(stage, subject)
+  // A batch that was not stored, and that no error explains, was overtaken by a later one.
+  if (kafkaCode === undefined && outcome === 'not-written') return mayBeOvertaken(stage, subject)
+  if (kafkaCode === undefined) return seemsReplaced(stage, subject) || mayHaveLostTrack(stage, subject)
   if (LOST_EPOCH.includes(kafkaCode)) {
     if (stage.plan.options.transactionalId === undefined) return mayHaveLostTrack(stage, subject)
     return (
       wasFenced(stage, { ...subject, fromMs: 0 }) || mayHaveTimedOut(stage, subject) || wasForgotten(stage, subject)
     )
   }
+  // Any other error passes, and can only be the last thing heard of a batch that nothing could settle.
+  if (!FINAL_REFUSALS.includes(kafkaCode)) return mayHaveLostTrack(stage, subject)
   const given = answers(stage, kafkaCode, subject)
+  if (outcome === 'unknown' && given.length > 0 && wasForgotten(stage, subject)) return true
   if (kafkaCode === 'UNKNOWN_SERVER_ERROR') return given.some((answer) => holds(answer, entry))
-  // A batch that may be written cannot be split, so its sound records fail with the bad one. Other errors pass.
+  // A batch that may be written cannot be split, so its sound records fail with the bad one.
   return RECORD_FAULTS.includes(kafkaCode) && given.some((it) => (outcome === 'unknown' ? holds : blames)(it, entry))
 }
 
@@ -171,6 +181,10 @@ function mayHaveLostTrack(stage: Stage, subject: Subject): boolean {
   if (wasForgotten(stage, subject) || history.has('hole', subject) || history.has('hang-up', subject)) return true
   // The log may not be read, or the sequences of a batch that was refused for good are missing before this one's.
   if (history.find('error', subject).some(({ kafkaCode }) => FINAL_REFUSALS.includes(kafkaCode as string))) return true
+  // Before Kafka 4.0 the log shows a batch that too few replicas hold, and an old batch is not sent again.
+  const underReplicated = answers(stage, 'NOT_ENOUGH_REPLICAS_AFTER_APPEND', subject)
+  const isOld = ({ batch }: Incident): boolean => Number(batch?.maxTimestamp) < EPOCH_MS - FORGOTTEN_AGE_MS
+  if (Number(plan.cluster.profile) < 4 && underReplicated.some(isOld)) return true
   if (plan.options.transactionalId === undefined) return false
   // A leader that verifies writes refuses sequences above that of a late one, until an abort.
   if (verifiesWrites(plan) && isLate(stage, { ...subject, fromMs: 0 }, ['Produce'])) return true
@@ -179,17 +193,32 @@ function mayHaveLostTrack(stage: Stage, subject: Subject): boolean {
   return others.some((it) => it.producer === producer && it.atMs >= fromMs && it.atMs <= untilMs)
 }
 
-/** Whether the partition lost its state between the producer's last write before the period and the period's end. */
-export function wasForgotten({ history, logs }: Stage, subject: Subject): boolean {
-  const { producer, topic, partition, fromMs } = subject
+/** When the producer last wrote to the partition before the period. */
+function lastWriteMs({ logs }: Stage, { producer, topic, partition, fromMs }: Subject): number {
   const last = logs.appends.findLast(
     (it) => it.producer === producer && it.topic === topic && it.partition === partition && it.atMs < fromMs,
   )
-  return history.has('forgotten', { ...subject, fromMs: last?.atMs ?? 0 })
+  return last?.atMs ?? 0
+}
+
+/** Whether the partition lost its state between that write and the period's end. */
+function wasForgotten(stage: Stage, subject: Subject): boolean {
+  return stage.history.has('forgotten', { ...subject, fromMs: lastWriteMs(stage, subject) })
+}
+
+/** As `wasForgotten`. A producer that has been idle must expect that, and send one batch at a time. */
+export function mayBeOvertaken(stage: Stage, subject: Subject): boolean {
+  const wasIdle = subject.topic !== undefined && subject.fromMs - lastWriteMs(stage, subject) > FORGETTABLE_MS
+  return wasIdle ? stage.history.has('forgotten', subject) : wasForgotten(stage, subject)
 }
 
 function isLate({ history }: Stage, subject: Subject, apis: readonly string[]): boolean {
   return history.find('late request', subject).some(({ api }) => apis.includes(api as string))
+}
+
+/** A producer may learn of a loss long after it, even from a stale broker's memory of the time before. */
+function seemsReplaced({ history }: Stage, { untilMs }: Period): boolean {
+  return history.has('loss', { fromMs: 0, untilMs })
 }
 
 /** Whether anything but its own timeout has taken the producer's epoch from it. */
@@ -200,11 +229,9 @@ function wasFenced(stage: Stage, subject: Subject): boolean {
   const since = { fromMs: first?.atMs ?? 0, untilMs }
   const hasRival = verifiesWrites(plan) && history.find('claim', since).some((claim) => claim.producer !== producer)
   // To the coordinator, these requests look like a rival's when they come late.
-  const apis = usesTransactionsV2(plan)
-    ? ['InitProducerId']
-    : ['InitProducerId', 'AddPartitionsToTxn', 'AddOffsetsToTxn']
+  const apis = ['InitProducerId', 'AddPartitionsToTxn', 'AddOffsetsToTxn']
   const isSelfMade = isLate(stage, { producer, ...since }, apis)
-  return hasRival || isSelfMade || history.has('early abort', since) || history.has('replacement', since)
+  return hasRival || isSelfMade || history.has('early abort', since) || seemsReplaced(stage, since)
 }
 
 /** Whether one of the producer's transactions in this period was open for about `transactionTimeoutMs`. */

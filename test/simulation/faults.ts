@@ -1,5 +1,6 @@
 import type { FaultDetail } from '../../lib/testing/faults.ts'
 import type { SeenRequest } from '../../lib/testing/requests.ts'
+import { endOf } from '../../lib/testing/state/partition.ts'
 import { CODE } from '../../lib/testing/wire/error-codes.ts'
 import type { Weather } from './weather.ts'
 
@@ -18,13 +19,17 @@ export interface FaultKind {
 /** Produce errors that a broker may give before or after it appends. */
 const UNCERTAIN = ['NOT_LEADER_OR_FOLLOWER', 'REQUEST_TIMED_OUT', 'KAFKA_STORAGE_ERROR'] as const
 const REFUSALS = ['INVALID_RECORD', 'MESSAGE_TOO_LARGE', 'CORRUPT_MESSAGE', 'TOPIC_AUTHORIZATION_FAILED'] as const
+const READ_ERRORS = ['NOT_LEADER_OR_FOLLOWER', 'OFFSET_NOT_AVAILABLE', 'KAFKA_STORAGE_ERROR'] as const
 const COORDINATOR_ERRORS = ['COORDINATOR_NOT_AVAILABLE', 'NOT_COORDINATOR', 'COORDINATOR_LOAD_IN_PROGRESS'] as const
 const COORDINATED = ['InitProducerId', 'AddPartitionsToTxn', 'AddOffsetsToTxn', 'TxnOffsetCommit', 'EndTxn']
 
+const MAX_REPLACEMENTS = 2
+
 /** All of a Produce request, or one of its partitions. */
 function partOf({ dice }: Weather, { batches }: SeenRequest): { topic?: string; partition?: number } {
+  if (batches.length === 0 || dice.chance(0.5)) return {}
   const { topic, partition } = dice.pick(batches)
-  return dice.chance(0.5) ? {} : { topic, partition }
+  return { topic, partition }
 }
 
 function crash(weather: Weather, broker: number, elect: boolean): void {
@@ -48,6 +53,11 @@ function rollBack(weather: Weather): void {
   if (weather.partitionCounts.get(topic) === 0) return
   weather.cluster.rollBack(topic, partition, weather.dice.int(1, 5))
   weather.noteLoss({ topic, partition })
+}
+
+function replace(weather: Weather): void {
+  const count = weather.formerClusters.length
+  if (count < MAX_REPLACEMENTS) weather.replaceCluster(weather.dice.maybe(0.5, `cluster-${count}`))
 }
 
 const KINDS = {
@@ -160,6 +170,14 @@ const KINDS = {
       partitionCounts.set(topic, count + 1)
     },
   },
+  'recreated topic': {
+    harms: true,
+    happen: (weather) => {
+      const [topic] = weather.somePartition()
+      if (weather.partitionCounts.get(topic) === 0) return
+      weather.endLater(weather.deleteTopic(topic))
+    },
+  },
   'lowered size limit': {
     harms: true,
     happen: (weather) => {
@@ -190,12 +208,43 @@ const KINDS = {
   // The transactional workload brings these two about.
   'transaction timeout': { harms: true, only: 'transactions' },
   rival: { harms: true, only: 'transactions' },
+  'forgotten producer': {
+    harms: true,
+    happen: forget,
+    // The batch behind one that is refused just then is accepted, whatever its sequence.
+    strike: (weather, { api }) => {
+      if (api !== 'Produce') return undefined
+      forget(weather)
+      return { error: weather.dice.maybe(0.5, weather.dice.pick(UNCERTAIN)) }
+    },
+  },
   'forgotten while idle': { whileIdle: forget },
   'topic recreated while idle': {
     harms: true,
     whileIdle: (weather) => weather.deleteTopic(weather.somePartition()[0])(),
   },
-  'lost end of a log': { harms: true, only: 'plain', whileIdle: rollBack },
+  'lost end of a log': { harms: true, only: 'plain', happen: rollBack, whileIdle: rollBack },
+  'replaced cluster': {
+    harms: true,
+    happen: replace,
+    whileIdle: replace,
+    strike: (weather) => {
+      weather.after(0, () => weather.isStormy && replace(weather))
+      return {}
+    },
+  },
+  retention: {
+    harms: true,
+    happen: (weather) => {
+      const [topic, partition] = weather.somePartition()
+      const log = weather.cluster.logOf(topic, partition)
+      if (log === undefined || log.entries.length === 0) return
+      log.startAt(endOf(weather.dice.pick(log.entries)))
+      weather.history.note({ kind: 'hole', topic, partition })
+      // Kafka 1.0 drops a producer's state with its last batch.
+      if (weather.plan.cluster.profile === '1.0') weather.history.note({ kind: 'forgotten', topic, partition })
+    },
+  },
   compaction: {
     harms: true,
     only: 'plain',
@@ -212,6 +261,36 @@ const KINDS = {
   'write-only account': {
     harms: true,
     happen: (weather) => void weather.cluster.deny('topicRead', weather.somePartition()[0]),
+  },
+  'error on a read': {
+    strike: ({ dice }, { api }) =>
+      api === 'Fetch' || api === 'ListOffsets' ? { error: dice.pick(READ_ERRORS) } : undefined,
+  },
+  'broker cut off for good': {
+    happen: ({ cluster, history, strayBroker }) => {
+      if (strayBroker === undefined) return
+      cluster.freezeMetadata(strayBroker)
+      history.note({ kind: 'stale for good' })
+    },
+  },
+  'connection that lists no brokers': {
+    strike: ({ ignorantConnections, history }, { api, connection }) => {
+      if (api !== 'ApiVersions') return undefined
+      ignorantConnections.add(connection.id)
+      history.note({ kind: 'stale for good' })
+      return {}
+    },
+  },
+  // The name is soon put right, but a connection that was made meanwhile stays with the wrong broker.
+  'address of another broker': {
+    happen: (weather) => {
+      const { cluster, network } = weather
+      const [meant, reached] = [weather.someBroker(), weather.someBroker()]
+      const [name, host] = [meant, reached].map((id) => cluster.brokers[id - 1].split(':')[0])
+      network.names.set(name, host)
+      network.resetLinks(meant)
+      weather.endLater(() => network.names.delete(name))
+    },
   },
 } satisfies Record<string, FaultKind>
 

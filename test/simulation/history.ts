@@ -23,11 +23,16 @@ export interface Incident extends Place {
     | 'forgotten'
     /** Retention or compaction has taken batches out of a log. */
     | 'hole'
-    | 'replacement'
+    /** The cluster was replaced, or a topic or the end of a log was lost, which a producer may take for that. */
+    | 'loss'
     /** The coordinator was made to abort a transaction before its time. */
     | 'early abort'
+    /** A broker or a connection began to give useless metadata, and the end of the storm does not mend it. */
+    | 'stale for good'
     /** `producer` asked for its transactional id from nothing, which fences any other holder. */
     | 'claim'
+    /** `producer` used the first transaction protocol, as it may on any cluster. */
+    | 'protocol v1'
     /** A broker acted on a request after its producer had given up on the connection. */
     | 'late request'
     /** A broker closed the connection because the request was too large. */
@@ -93,6 +98,7 @@ export class History {
     if (request.api === 'InitProducerId' && request.body.transactionalId !== null && request.body.producerId === -1n) {
       this.note({ kind: 'claim', producer })
     }
+    if (api === 'AddPartitionsToTxn' || api === 'AddOffsetsToTxn') this.note({ kind: 'protocol v1', producer })
     for (const batch of request.batches) this.#logs.noteOffer(batch, producer, isLate)
     if (api !== 'Produce') this.#noteErrors(response, { producer, api })
     else if (typeof response === 'object') this.#noteRefusals(request, response as ResponseBody<'Produce'>, fault)

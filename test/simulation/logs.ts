@@ -42,8 +42,13 @@ export function idsOf(batch: Batch): number[] {
 export class Logs {
   /** In the order in which they happened. */
   readonly appends: Append[] = []
+  /**
+   * Batches that a broker took for repeats of another producer's, with an answer that could have been their own. That
+   * takes a replaced cluster, the same id, epoch and sequences, and the same timestamp or `LogAppendTime`.
+   */
+  readonly twins: Append[] = []
   readonly #world: VirtualWorld
-  readonly #seen = new Set<LogEntry>()
+  readonly #owners = new Map<LogEntry, number>()
   readonly #copies = new Map<number, Copy[]>()
 
   constructor(world: VirtualWorld) {
@@ -56,20 +61,32 @@ export class Logs {
   }
 
   /** A broker has just dealt with this batch. Whatever it answered, the log shows whether it stored it. */
-  noteOffer({ topic, partition }: OfferedBatch, producer: number, isLate: boolean): void {
+  noteOffer(offered: OfferedBatch, producer: number, isLate: boolean): void {
+    const { topic, partition } = offered
     const log = this.#world.cluster.logOf(topic, partition)
-    const batch = log?.entries.at(-1)
-    if (log === undefined || batch === undefined || batch.control || this.#seen.has(batch)) return
-    this.#seen.add(batch)
-    const atMs = this.#world.clock.nowMs()
-    const append: Append = { topic, partition, log, batch, copies: [], producer, atMs, isLate, lostAtMs: Infinity }
-    this.appends.push(append)
-    for (const { key, value, offsetDelta } of recordsOf(batch)) {
-      const offset = batch.baseOffset + BigInt(offsetDelta)
-      const copy = { id: idOf(value), offset, key: key?.toString() ?? null, value: String(value), append }
-      append.copies.push(copy)
-      this.#copies.set(copy.id, [...this.copiesOf(copy.id), copy])
+    const last = log?.entries.at(-1)
+    if (log === undefined) return
+    const about = { topic, partition, log, producer, isLate }
+    if (last !== undefined && !last.control && !this.#owners.has(last)) {
+      const append = this.#appendOf(about, last, last)
+      this.#owners.set(last, producer)
+      this.appends.push(append)
+      for (const copy of append.copies) this.#copies.set(copy.id, [...this.copiesOf(copy.id), copy])
+      return
     }
+    const original = log.producers.originalOf(offered)
+    if (original === undefined || this.#owners.get(original) === producer) return
+    const showsNothing = log.config.timestampType === 'LogAppendTime' || original.maxTimestamp === offered.maxTimestamp
+    if (showsNothing) this.twins.push(this.#appendOf(about, original, offered))
+  }
+
+  #appendOf(about: Omit<Append, 'batch' | 'copies' | 'atMs' | 'lostAtMs'>, batch: LogEntry, content: Batch): Append {
+    const append: Append = { ...about, batch, copies: [], atMs: this.#world.clock.nowMs(), lostAtMs: Infinity }
+    for (const { key, value, offsetDelta } of recordsOf(content)) {
+      const offset = batch.baseOffset + BigInt(offsetDelta)
+      append.copies.push({ id: idOf(value), offset, key: key?.toString() ?? null, value: String(value), append })
+    }
+    return append
   }
 
   /** To be called after a log has been cut short or deleted. */

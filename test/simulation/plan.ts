@@ -90,7 +90,12 @@ export function drawPlan(dice: Dice): Plan {
       ? ['request from a dead connection']
       : isPatient
         ? ['disconnect', 'lost links']
-        : dice.pick([[], ['forgotten while idle', 'too few replicas']])
+        : dice.pick([
+            [],
+            ['forgotten while idle', 'too few replicas'],
+            ['forgotten producer', 'error around the append'],
+            ['replaced cluster'],
+          ])
   const faults = (Object.keys(FAULTS) as FaultName[]).filter((name) => {
     const { harms, only } = FAULTS[name]
     const isDrawn = dice.chance(share) || (favoured.includes(name) && dice.chance(0.6))
@@ -98,6 +103,7 @@ export function drawPlan(dice: Dice): Plan {
   })
   const profile = dice.pick(['4.4', '4.4', '4.3', '3.9', '3.9', '2.8', '1.0'])
   const scopeCount = isTransactional ? 1 : dice.pick([isPatient ? 2 : 1, 1, 2, 3])
+  const hangsUp = hasLargeRecords && !isPatient && options.acks !== 0 && dice.chance(0.5)
   return {
     isPatient,
     cluster: {
@@ -124,6 +130,8 @@ export function drawPlan(dice: Dice): Plan {
     },
     options: {
       ...options,
+      // An operator sets these under the broker's limit. Only a single record can then be over it.
+      ...(hangsUp && { maxRequestBytes: 8192, batchBytes: options.batchBytes ?? 4000 }),
       ...(faults.includes('transaction timeout') && { transactionTimeoutMs: dice.int(1000, 3000) }),
       topics: names.length > 1 ? { beta: drawOverrides(dice, isPatient) } : undefined,
     },
@@ -136,7 +144,7 @@ export function drawPlan(dice: Dice): Plan {
     burstGapMs: dice.pick([3, 15, 100]),
     badRecordChance: isPatient ? 0 : dice.pick([0, 0.01, isTransactional ? 0.03 : 0.1]),
     hasLargeRecords,
-    hangUpBytes: Infinity,
+    hangUpBytes: hangsUp ? 12_000 : Infinity,
     storms: dice.pick([1, 1, 2, 2, 3]),
     closesAbruptlyMs: dice.maybe(isPatient ? 0 : 0.15, dice.pick([0, 5, 100, 2000])),
   }

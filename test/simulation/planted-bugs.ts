@@ -8,7 +8,15 @@ export interface PlantedBug extends Patch {
 
 const FLOW = 'lib/delivery/partition-flow.ts'
 const SENDER = 'lib/delivery/sender.ts'
+const METADATA = 'lib/cluster/metadata.ts'
+const ENDPOINT = 'lib/cluster/endpoint.ts'
 const TRANSACTIONS = 'lib/delivery/transaction-manager.ts'
+
+const TRUST_EVERY_ACKNOWLEDGEMENT: Patch = {
+  file: FLOW,
+  find: 'if (this.#goesBack(stored)) return true',
+  replace: 'if (stored) return false',
+}
 
 /** Mistakes that a producer could plausibly make. The simulation must catch each. */
 export const PLANTED_BUGS: readonly PlantedBug[] = [
@@ -54,13 +62,6 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
     file: FLOW,
     find: 'nowMs - this.#acknowledgedAtMs > FORGETTABLE_MS',
     replace: 'false',
-  },
-  {
-    name: 'skip-the-followers-after-a-restart',
-    isRare: true,
-    file: FLOW,
-    find: 'if (probe !== null) return this.#checkBeforeRepeating(probe)',
-    replace: '',
   },
   {
     name: 'drop-a-head-that-followers-need',
@@ -111,5 +112,91 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
     file: TRANSACTIONS,
     find: "? 'unknown' : 'aborted'",
     replace: "? 'aborted' : 'aborted'",
+  },
+  {
+    name: 'let-a-follower-prove-a-batch-stored',
+    file: FLOW,
+    find: 'const probe = this.#nextProbe()',
+    replace: `const later = successor === head.next && successor?.state === 'stored' && successor.ruling.baseOffset
+      const proved = later && { ...successor.ruling, baseOffset: later - BigInt(head.count) }
+      if (proved) return this.#step(head, 'find', proved), true
+      const probe = this.#nextProbe()`,
+  },
+  {
+    name: 'keep-a-producer-id-on-a-new-cluster',
+    file: 'lib/delivery/dispatcher.ts',
+    find: 'brokers.continuity.listener = this.identities',
+    replace: 'brokers.continuity.listener = this.transactions',
+    also: TRUST_EVERY_ACKNOWLEDGEMENT,
+  },
+  { name: 'trust-every-acknowledgement', ...TRUST_EVERY_ACKNOWLEDGEMENT },
+  {
+    name: 'call-a-batch-unwritten-across-a-hole',
+    file: 'lib/delivery/log-search.ts',
+    find: 'this.#hasHole ||= !isAtCursor',
+    replace: ';',
+  },
+  {
+    name: 'never-read-the-log',
+    file: 'lib/delivery/log-reader.ts',
+    find: 'if (version === null) {',
+    replace: 'if (version !== undefined) {',
+  },
+  {
+    name: 'keep-asking-a-stale-broker',
+    file: METADATA,
+    find: "if (isRepeat || news.has('stale')) this.#brokers.passOver(connection)",
+    replace: ';',
+    also: { file: ENDPOINT, find: 'else this.passOver()', replace: ';' },
+  },
+  {
+    name: 'keep-a-seed-that-lists-no-brokers',
+    file: METADATA,
+    find: 'this.#brokers.passOver(connection)\n      this.#fail(fault)',
+    replace: 'this.#fail(fault)',
+  },
+  {
+    name: 'keep-a-connection-to-the-wrong-broker',
+    file: ENDPOINT,
+    find: 'this.givenUpAtMs = nowMs\n    this.#letGo()',
+    replace: 'this.givenUpAtMs = nowMs',
+  },
+  {
+    name: 'repeat-a-hang-up-for-ever',
+    file: 'lib/delivery/hang-ups.ts',
+    find: 'doubt.sizeHangUps >= MAX_SIZE_HANG_UPS',
+    replace: 'false',
+  },
+  {
+    name: 'take-a-rival-for-a-timeout',
+    file: TRANSACTIONS,
+    find: 'this.#open?.mayHaveTimedOut === false',
+    replace: 'false',
+  },
+  {
+    name: 'queue-a-streams-records-by-reference',
+    file: 'lib/scopes/record-stream.ts',
+    find: 'const receipt = this.#take(record as AnyRecord)',
+    replace: 'const receipt = this.writableLength > 0 ? record : this.#take(record as AnyRecord)',
+  },
+  {
+    name: 'commit-part-of-a-stream',
+    file: 'lib/scopes/transaction-scope.ts',
+    find: 'if (this.#unfinished > 0) {',
+    replace: 'if (false) {',
+  },
+  {
+    name: 'report-a-transaction-before-it-ends',
+    file: 'lib/transaction.ts',
+    find: 'makePrivate({ reports, stopped',
+    replace: 'makePrivate({ stopped',
+  },
+  {
+    name: 'let-a-record-escape-a-flush-in-user-code',
+    file: 'lib/batching/accumulator.ts',
+    find: 'const { topic: name, partition: asked, timestamp } = record',
+    replace: `const early = source.admit()
+      source = { admit: () => early }
+      const { topic: name, partition: asked, timestamp } = record`,
   },
 ]

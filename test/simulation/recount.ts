@@ -35,28 +35,49 @@ function isDropped({ ledger }: Stage, { id, route, isAccepted, claims, scope, tr
 
 /**
  * Nobody is told of a record that is written with no handler, but a `batch` event gives its offsets, and the log
- * says which records those are. A batch with no offsets can only be counted.
+ * says which records those are. Only `acks: 0` has batches with no offsets.
  */
-function countDelivered({ ledger, logs }: Stage, entries: Entry[], settlements: Settlement[]): number {
+function countDelivered(stage: Stage, entries: Entry[], settlements: Settlement[]): number {
+  const { ledger, plan } = stage
   const stored = settlements.filter(({ error }) => error === undefined)
-  if (stored.some(({ baseOffset }) => baseOffset === null)) {
+  if (plan.options.acks === 0) {
     const isPossible = entries.filter(isStored).length <= sum(stored)
     ledger.require(isPossible, () => 'more records were called delivered than their batches hold')
     return sum(stored)
   }
+  const placeOf = ({ topic, partition }: Settlement): string => `${topic}/${partition}`
   const delivered = new Set<Entry>()
-  for (const { topic, partition, producer, baseOffset, count, atMs } of stored) {
-    // A log that was cut short or made anew uses its offsets again.
-    const candidates = logs.appends
-      .filter(({ batch, atMs: appendedAtMs }) => batch.baseOffset === baseOffset && appendedAtMs <= atMs)
-      .filter((append) => append.topic === topic && append.partition === partition && append.producer === producer)
-      .map(({ copies }) => copies.flatMap(({ id }) => ledger.entries[id] ?? []))
-      .filter((held) => held.length === count && !held.some((entry) => delivered.has(entry) || hasFailed(entry)))
-    const held = candidates.find((each) => each.some(isStored)) ?? candidates.at(-1)
-    ledger.require(held, () => `a batch event names ${count} records at ${topic}/${partition}/${baseOffset} in vain`)
-    for (const entry of held ?? []) delivered.add(entry)
+  for (const place of new Set(stored.map(placeOf))) {
+    const events = stored.filter((event) => placeOf(event) === place)
+    const choices = events.map((event) => candidatesFor(stage, event)).sort((one, other) => one.length - other.length)
+    const told = new Set(choices.flat(2).filter(isStored))
+    ledger.require(choose(choices, delivered, told), () => `the batch events of ${place} do not fit its log`)
   }
   const uncounted = entries.find((entry) => isStored(entry) && !delivered.has(entry))
   ledger.require(uncounted === undefined, () => `#${uncounted?.id} was called delivered, but not counted`)
   return delivered.size
+}
+
+/** The runs of records that an event may be about. A log that was cut short or made anew uses its offsets again. */
+function candidatesFor({ ledger, logs }: Stage, event: Settlement): Entry[][] {
+  const { topic, partition, producer, baseOffset, count, atMs } = event
+  return [...logs.appends, ...logs.twins]
+    .filter((it) => it.topic === topic && it.partition === partition && it.producer === producer && it.atMs <= atMs)
+    .map(({ copies }) => copies.filter(({ offset }) => baseOffset !== null && offset >= baseOffset).slice(0, count))
+    .filter(([first]) => first?.offset === baseOffset)
+    .map((copies) => copies.flatMap(({ id }) => ledger.entries[id] ?? []))
+    .filter((run) => run.length === count && !run.some(hasFailed))
+    .reverse()
+}
+
+/** Adds one run of each choice to `taken`, so that no record is in two and all of `told` are in one. */
+function choose(choices: readonly Entry[][][], taken: Set<Entry>, told: ReadonlySet<Entry>, index = 0): boolean {
+  if (index === choices.length) return [...told].every((entry) => taken.has(entry))
+  for (const run of choices[index]) {
+    if (run.some((entry) => taken.has(entry))) continue
+    for (const entry of run) taken.add(entry)
+    if (choose(choices, taken, told, index + 1)) return true
+    for (const entry of run) taken.delete(entry)
+  }
+  return false
 }

@@ -14,6 +14,8 @@ const MAX_STORM_MS = 4000
 const IDLE_MS = 61_000
 const MAX_RUN_MS = 500_000
 const MAX_BACKOFF_MS = 1000
+/** Useless answers show as such only in a run, and may come a full backoff apart. */
+const STALE_MS = 4 * MAX_BACKOFF_MS
 /** What a backlog adds to a recovery for each record, which may need a request of its own. */
 const RECORD_MS = 25
 /** The same for a record that has to draw several hang-ups before it can be called too large. */
@@ -85,11 +87,12 @@ async function inTime(stage: Stage, what: string, work: (untilMs: number) => Pro
 }
 
 /** A link that the storm lost shows only when it is next used. So each broker may cost a timeout and a backoff. */
-function recoveryLimitMs({ plan, clients, ledger }: Stage): number {
+function recoveryLimitMs({ plan, clients, ledger, history }: Stage): number {
   const { requestTimeoutMs = 0, connectTimeoutMs = 0 } = plan.options
   const pending = clients.reduce((sum, { producer }) => sum + producer.stats().records.pending, 0)
   const oversize = ledger.entries.filter(({ record }) => record.value.length > plan.hangUpBytes).length
   const brokerMs = requestTimeoutMs + MAX_BACKOFF_MS
   const backlogMs = pending * RECORD_MS + Math.min(pending, oversize) * OVERSIZE_RECORD_MS
-  return AFTERMATH_MS + connectTimeoutMs + (plan.cluster.brokers + 1) * brokerMs + backlogMs
+  const staleMs = history.has('stale for good', { fromMs: 0, untilMs: Infinity }) ? STALE_MS : 0
+  return AFTERMATH_MS + staleMs + connectTimeoutMs + (plan.cluster.brokers + 1) * brokerMs + backlogMs
 }

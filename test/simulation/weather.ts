@@ -35,6 +35,7 @@ export class Weather {
   readonly strayBroker: number | undefined
   isStormy = false
   readonly #stage: Stage
+  readonly #recreated = new Set<string>()
   readonly #endings = new Set<() => void>()
   /** By request count: the held requests to be let go just before that one is read. */
   readonly #releases = new Map<number, () => void>()
@@ -76,6 +77,7 @@ export class Weather {
     this.#cancelNext()
     this.network.heal()
     for (const end of this.#endings) end()
+    this.#relieveStrayBroker()
   }
 
   /** One of the plan's faults for an idle producer, if it has any. */
@@ -136,6 +138,8 @@ export class Weather {
       this.history.note({ kind: 'forgotten', topic })
       this.cluster.createTopic(topic, rules)
       this.partitionCounts.set(topic, rules.partitions)
+      this.#recreated.add(topic)
+      if (!this.isStormy) this.#relieveStrayBroker()
     }
   }
 
@@ -144,7 +148,6 @@ export class Weather {
     for (const end of this.#endings) end()
     this.formerClusters.push(this.cluster.replace(clusterId === undefined ? {} : { clusterId }))
     for (const [topic, { partitions }] of Object.entries(this.plan.topics)) this.partitionCounts.set(topic, partitions)
-    this.history.note({ kind: 'replacement' })
     this.noteLoss({})
   }
 
@@ -152,6 +155,7 @@ export class Weather {
   noteLoss(place: Place): void {
     this.#stage.logs.noteLosses()
     this.history.note({ kind: 'forgotten', ...place })
+    this.history.note({ kind: 'loss' })
   }
 
   expireTransactions(): void {
@@ -161,6 +165,17 @@ export class Weather {
         this.history.note({ kind: 'early abort' })
       } catch (thrown) {
         if (!(thrown instanceof ProducerError && thrown.code === 'INVALID_STATE')) throw thrown
+      }
+    }
+  }
+
+  /** A broker cannot go on leading a topic that it has never heard of, so the controller gives that to another. */
+  #relieveStrayBroker(): void {
+    const { cluster, strayBroker } = this
+    for (const topic of this.#recreated) {
+      for (let partition = 0; partition < (this.partitionCounts.get(topic) as number); partition++) {
+        if (cluster.leaderOf(topic, partition) === strayBroker)
+          cluster.moveLeader(topic, partition, strayBroker === 1 ? 2 : 1)
       }
     }
   }

@@ -216,4 +216,15 @@ test('only the coordinator answers for a transactional id', () => {
   assert.is(client.ask('FindCoordinator', 4, { keyType: 1, keys: [transactionalId] }).coordinators[0].nodeId, 2)
 })
 
+test('a partition that is made anew stays in its transaction, and gets the marker', () => {
+  const { cluster, me, add, write, end } = session(1, { profile: '3.9' })
+  add(me)
+  cluster.deleteTopic('orders')
+  cluster.createTopic('orders')
+
+  assert.equal([write(me, 'a'), end(me, true).error], ['NONE', 'NONE'])
+
+  assert.equal(cluster.values('orders'), ['a'])
+})
+
 test.run()

@@ -14,6 +14,7 @@ export function endOf(entry: LogEntry): bigint {
 
 /** One partition's log. Its replicas share it, so replication is instant. */
 export class Partition {
+  readonly topic: string
   readonly index: number
   readonly config: TopicSettings
   readonly replicas: number[]
@@ -32,7 +33,8 @@ export class Partition {
   readonly #settings: Settings
   #sizeBytes = 0
 
-  constructor(index: number, replicas: number[], config: TopicSettings, settings: Settings) {
+  constructor(topic: string, index: number, replicas: number[], config: TopicSettings, settings: Settings) {
+    this.topic = topic
     this.index = index
     this.replicas = replicas
     this.config = config

@@ -111,13 +111,13 @@ export class Topology {
     return topic
   }
 
-  addPartitions({ config, partitions }: Topic, count: number): void {
+  addPartitions({ name, config, partitions }: Topic, count: number): void {
     for (let added = 0; added < count; added++) {
       const first = (config.leader > 0 ? config.leader - 1 : partitions.length) % this.brokers.length
       const inTurn = [...this.brokers.slice(first), ...this.brokers.slice(0, first)]
       const liveFirst = inTurn.sort((left, right) => Number(right.listed) - Number(left.listed))
       const replicas = liveFirst.slice(0, config.replicationFactor).map(({ id }) => id)
-      const partition = new Partition(partitions.length, replicas, config, this.#settings)
+      const partition = new Partition(name, partitions.length, replicas, config, this.#settings)
       this.#elect(partition)
       partitions.push(partition)
     }

@@ -22,6 +22,12 @@ export interface Answer extends Partial<Identity> {
   readonly errorCode: number
 }
 
+/** Where markers go. A coordinator knows a partition by name, so one that is made anew stays in its transaction. */
+interface Logs {
+  partition(topic: string, index: number): Partition | undefined
+  wakeFetches(): void
+}
+
 interface Transaction {
   producerId: bigint
   producerEpoch: number
@@ -48,14 +54,14 @@ function identityOf({ producerId, producerEpoch }: Identity): Identity {
 export class Transactions {
   readonly #settings: Settings
   readonly #environment: Environment
-  readonly #onMarkers: () => void
+  readonly #logs: Logs
   readonly #byId = new Map<string, Transaction>()
   #nextProducerId = 1000n
 
-  constructor(settings: Settings, environment: Environment, onMarkers: () => void) {
+  constructor(settings: Settings, environment: Environment, logs: Logs) {
     this.#settings = settings
     this.#environment = environment
-    this.#onMarkers = onMarkers
+    this.#logs = logs
   }
 
   newIdentity(): Identity {
@@ -133,7 +139,12 @@ export class Transactions {
   verify(claim: Claim, member: Partition | Group): number {
     const transaction = this.#writable(claim)
     if (typeof transaction === 'number') return transaction
-    return transaction.members.has(member) ? CODE.NONE : CODE.TRANSACTION_ABORTABLE
+    const isMember = [...transaction.members].some((each) => this.#current(each) === member)
+    return isMember ? CODE.NONE : CODE.TRANSACTION_ABORTABLE
+  }
+
+  #current(member: Partition | Group): Partition | Group | undefined {
+    return member instanceof Partition ? this.#logs.partition(member.topic, member.index) : member
   }
 
   /** How much longer the last transaction takes to complete. */
@@ -186,14 +197,14 @@ export class Transactions {
     Object.assign(transaction, { phase: 'completing', commit, changedAtMs: this.#environment.nowMs() })
     const complete = (): void => {
       const now = this.#environment.wallClockMs()
-      for (const member of transaction.members) {
+      for (const member of new Set(Array.from(transaction.members, (each) => this.#current(each)))) {
         if (member instanceof Partition)
           member.append(markerBatch(marker.producerId, marker.producerEpoch, commit, now))
-        else member.endTransaction(marker.producerId, commit)
+        else member?.endTransaction(marker.producerId, commit)
       }
       transaction.members.clear()
       transaction.phase = 'complete'
-      this.#onMarkers()
+      this.#logs.wakeFetches()
     }
     const delayMs = this.#settings.transactionCompletionMs
     if (delayMs === 0) complete()

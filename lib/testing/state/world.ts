@@ -33,7 +33,7 @@ export class World {
     this.settings = settings
     this.environment = environment
     this.topology = new Topology(settings, environment)
-    this.transactions = new Transactions(settings, environment, () => this.wakeFetches())
+    this.transactions = new Transactions(settings, environment, this)
     this.#startedAtMs = environment.nowMs()
   }
 

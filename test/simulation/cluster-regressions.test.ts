@@ -1,0 +1,159 @@
+// Each of these was first a failing seed in which the cluster was stale, replaced or short of replicas.
+import { test } from 'uvu'
+import * as assert from 'uvu/assert'
+import { TopicView } from '../../lib/cluster/topic-view.ts'
+import type { Runtime } from '../../lib/runtime.ts'
+import { TOPIC_AUTHORIZATION_FAILED } from '../../protocol/error-codes.ts'
+import { assertBetween, fateOf, ONE_RECORD_PER_BATCH, orders, warmOrders } from '../delivery/helpers.ts'
+import { billing, order } from '../transactions/support.ts'
+
+const KNOWS_NOTHING = { error: 'UNKNOWN_TOPIC_OR_PARTITION' } as const
+
+/** Has the view take one Metadata reply. */
+function hear(view: TopicView, topicId: string, errorCode = 0): void {
+  const runtime = { host: {}, scheduler: { nowMs: 0 }, settings: {} } as Runtime
+  const led = { leaderId: 1, leaderEpoch: 0, replicas: [1], inSyncReplicas: [1], offlineReplicas: [] }
+  const partitions = [{ errorCode: 0, partition: 0, ...led }]
+  view.update(runtime, { errorCode, name: view.name, topicId, partitions }, 'broker', true)
+}
+
+test('an under-replicated batch is delivered once a later one in the same log is acknowledged', async () => {
+  const { cluster, deliver } = await warmOrders({ profile: '3.9', options: ONE_RECORD_PER_BATCH })
+  cluster.onNext('Produce', { error: 'NOT_ENOUGH_REPLICAS_AFTER_APPEND', store: true })
+
+  const [first] = await deliver(['short of replicas', 'replicated'])
+
+  assert.is(first.offset, 1n)
+  assert.equal(cluster.values('orders'), ['first', 'short of replicas', 'replicated'])
+})
+
+test('an abort that is refused because the last commit is still completing does not fence the producer', async () => {
+  const { cluster, producer, commit, open, runUntil, visible } = billing({ transactionCompletionMs: 50 })
+  await commit('first')
+  const transaction = await open()
+  cluster.onNext('Produce', { error: 'NOT_ENOUGH_REPLICAS' })
+  cluster.onNext('EndTxn', { error: 'INVALID_TXN_STATE' })
+  transaction.write(order('dropped'))
+  await runUntil(() => cluster.requestCount('Produce') === 2)
+
+  await runUntil(transaction.abort())
+
+  assert.is(producer.state, 'online')
+  await commit('next')
+  await runUntil(() => visible().length === 2)
+  assert.equal(visible(), ['first', 'next'])
+})
+
+test('a transaction does not commit a batch that the broker took for a repeat of a stranger', async () => {
+  const { cluster, newProducer, open, transact, failure, runUntil, visible } = billing({ profile: '1.0' })
+  const survivor = await open()
+  cluster.onNext('Produce', 'silence')
+  const stray = survivor.send(order('stranger'))
+  await runUntil(() => cluster.requestCount('Produce') === 1)
+  cluster.replace()
+  await runUntil(stray)
+
+  const error = await failure(transact(['ours'], newProducer({ transactionalId: 'newcomer' })))
+
+  assert.is(error.outcome, 'aborted')
+  assert.equal(visible(), [])
+})
+
+test('a transaction that names a partition which is gone has the metadata refreshed', async () => {
+  const options = { partitioner: 'round-robin', unknownTopicTimeoutMs: 0 } as const
+  const { cluster, commit, transact, failure, advance } = billing({ profile: '3.9', topics: { orders: 2 }, options })
+  await commit('a', 'b')
+  cluster.deleteTopic('orders')
+  cluster.createTopic('orders', 1)
+  await failure(transact(['c', 'd']))
+  await advance(1000)
+
+  await commit('e', 'f')
+
+  assert.equal(cluster.values('orders'), ['e', 'f'])
+})
+
+for (const priority of ['normal', 'high'] as const) {
+  test(`a leader's ${priority}-priority connection that denies a topic is dialled afresh`, async () => {
+    const options = { topics: { orders: { priority }, carts: { priority } } }
+    const { cluster, clock, deliver } = await warmOrders({ topics: { orders: 1, carts: 1 }, brokers: 2, options })
+    await deliver(['elsewhere'], { topic: 'carts' })
+    cluster.addPartitions('orders', 1)
+    await deliver(['on broker 2'], { partition: 1 })
+    cluster.dropConnections(1)
+    await deliver(['second'], { partition: 0 })
+    const { id } = cluster.requests('Produce').at(-1)?.connection ?? {}
+    cluster.onRequest(({ api, connection }) => (api === 'Metadata' && connection.id === id ? KNOWS_NOTHING : undefined))
+    const startMs = clock.nowMs()
+
+    await deliver(['paid'], { topic: 'carts' })
+
+    assertBetween(clock.nowMs() - startMs, 0, 3000)
+  })
+}
+
+test("a topic's true id comes back though a stale broker's answers alternate with it", () => {
+  const view = new TopicView('orders')
+  hear(view, 'true')
+
+  for (const id of ['stale', 'true', 'stale', 'true', 'stale', 'true']) hear(view, id)
+  view.confirmId()
+  for (const id of ['stale', 'true', 'stale', 'true', 'stale', 'true', 'stale']) hear(view, id)
+
+  assert.is(view.id, 'true')
+})
+
+test("a new cluster's records do not fail for the old one's refusal", () => {
+  const view = new TopicView('orders')
+  hear(view, 'old', TOPIC_AUTHORIZATION_FAILED)
+
+  view.forgetCluster()
+
+  assert.equal([view.fault, view.faultIsFinal], [null, false])
+})
+
+test('a connection that died unseen does not keep the producer from a new cluster', async () => {
+  const options = { topics: { carts: { priority: 'high' } } } as const
+  const { cluster, network, clock, deliver, advance } = await warmOrders({ topics: { orders: 1, carts: 1 }, options })
+  await deliver(['urgent'], { topic: 'carts' })
+  Array.from(network.openLinks).at(-1)?.lose()
+  cluster.replace({ clusterId: 'green' })
+  await advance(10)
+  const [startMs, dials] = [clock.nowMs(), network.dialCount]
+
+  await deliver(['next'])
+
+  assertBetween(clock.nowMs() - startMs, 0, 5000)
+  assertBetween(network.dialCount - dials, 1, 20)
+})
+
+test('a stale broker that gives only dead addresses has the brokers function asked again', async () => {
+  const world = orders({ brokers: 2, topics: { orders: { leader: 2 } }, options: { brokers: () => cluster.brokers } })
+  const { clock, deliver } = world
+  const cluster: typeof world.cluster = world.cluster
+  await deliver(['first'])
+  cluster.freezeMetadata(1)
+  cluster.stopBroker(2, { elect: false })
+  cluster.startBroker(2, { host: 'moved' })
+  const startMs = clock.nowMs()
+
+  await deliver(['next'])
+
+  assertBetween(clock.nowMs() - startMs, 0, 5000)
+})
+
+test('a denied topic fails each record once, though a batch is sifted meanwhile', async () => {
+  const topics = { orders: { compacted: true } }
+  const { cluster, producer, send, deliver, runUntil } = orders({ topics, options: { batchBytes: 200, lingerMs: 0 } })
+  await deliver(['first'], { key: 'k' })
+  cluster.onRequest(({ batches }) => (batches[0]?.count === 1 ? { error: 'UNKNOWN_TOPIC_ID' } : undefined))
+  cluster.onNext('Metadata', { error: 'TOPIC_AUTHORIZATION_FAILED', times: Infinity })
+
+  const fates = [send('x'.repeat(300), { key: 'k' }), send('sound', { key: 'k' }), send('keyless')].map(fateOf)
+
+  const denied = 'AUTHORIZATION_FAILED not-written'
+  assert.equal(await runUntil(Promise.all(fates)), [denied, denied, 'BROKER_REFUSED not-written'])
+  assert.is(producer.state, 'online')
+})
+
+test.run()
