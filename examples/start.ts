@@ -2,6 +2,7 @@
 // compares it with the input. It uses the cluster in KAFKA_BROKERS, or else an embedded one.
 import { createHash, randomBytes } from 'node:crypto'
 import { Readable } from 'node:stream'
+import { messageOf } from '../lib/api/errors.ts'
 import { toAccess, toSecurity } from '../lib/cli/connect.ts'
 import { Flags } from '../lib/cli/flags.ts'
 import { type Io, processIo } from '../lib/cli/io.ts'
@@ -9,10 +10,9 @@ import { runCli } from '../lib/cli/run.ts'
 import { readSettings } from '../lib/cli/settings.ts'
 import { Terminal } from '../lib/cli/terminal.ts'
 import { formatBytes, formatMs, formatRate, plural } from '../lib/cli/units.ts'
-import { messageOf } from '../lib/errors.ts'
-import { type Target, withClient } from '../lib/testing/conformance/client.ts'
-import { scanLog } from '../lib/testing/conformance/log.ts'
-import { createTopic, type Partition } from '../lib/testing/conformance/topics.ts'
+import { type Target, withClient } from '../lib/conformance/client.ts'
+import { scanLog } from '../lib/conformance/log.ts'
+import { createTopic, type Partition } from '../lib/conformance/topics.ts'
 import { findCluster } from './cluster.mjs'
 
 const EVENT_COUNT = 200_000

@@ -135,7 +135,7 @@ test('the spool, the kafkajs layer and the OpenTelemetry layer drive the produce
     if (name === 'lib/node/timers.ts') return true
     if (path.endsWith('/borrowed.ts')) return LENDERS.test(name)
     // Taken from its own file, the public error class comes without the rest of the producer.
-    return name === 'lib/errors.ts' && text.includes("import { ProducerError } from '../errors.ts'")
+    return name === 'lib/api/errors.ts' && text.includes("import { ProducerError } from '../errors.ts'")
   }
 
   assert.equal(strayImports(layers, isAllowed), [])

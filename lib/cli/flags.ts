@@ -1,5 +1,5 @@
 import { parseArgs } from 'node:util'
-import { nearestName } from '../nearest-name.ts'
+import { nearestName } from '../config/nearest-name.ts'
 import { usageError } from './exit.ts'
 import { formatCount, quoted } from './units.ts'
 

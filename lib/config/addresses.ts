@@ -1,6 +1,6 @@
-import { invalidConfig, type ProducerError } from '../errors.ts'
+import { invalidConfig, type ProducerError } from '../api/errors.ts'
 import type { Address } from '../host.ts'
-import { kindOf } from './check.ts'
+import { kindOf } from './option-reader.ts'
 
 const DEFAULT_PORT = 9092
 const MAX_QUOTED_CHARS = 300

@@ -1,8 +1,8 @@
 import { CODEC_IDS, CODEC_LEVELS, type Codec, isCodecAvailable } from '../../protocol/codecs/index.ts'
-import { invalidConfig } from '../errors.ts'
-import type { Logger, Partitioner } from '../options.ts'
+import { invalidConfig } from '../api/errors.ts'
+import type { Logger, Partitioner } from '../api/options.ts'
 import { parseBrokers } from './addresses.ts'
-import { OptionReader } from './check.ts'
+import { OptionReader } from './option-reader.ts'
 
 const KIB = 1024
 const MIB = 1024 * KIB

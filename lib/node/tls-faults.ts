@@ -1,5 +1,5 @@
+import { ProducerError } from '../api/errors.ts'
 import { formatAddress } from '../config/addresses.ts'
-import { ProducerError } from '../errors.ts'
 import type { Address } from '../host.ts'
 
 const NO_TLS_HERE = 'The port probably does not use TLS: remove the tls option, or use the port of an SSL listener.'

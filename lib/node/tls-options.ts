@@ -1,9 +1,9 @@
 import { isIP } from 'node:net'
-import { kindOf } from '../config/check.ts'
-import { invalidConfig } from '../errors.ts'
+import { invalidConfig } from '../api/errors.ts'
+import type { TlsOptions } from '../api/options.ts'
+import { nearestName } from '../config/nearest-name.ts'
+import { kindOf } from '../config/option-reader.ts'
 import type { Address } from '../host.ts'
-import { nearestName } from '../nearest-name.ts'
-import type { TlsOptions } from '../options.ts'
 
 // Node ignores most of these mistakes, and the handshake then fails for a reason that hides them. No value is quoted.
 

@@ -1,5 +1,5 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel'
-import { ProducerError } from '../errors.ts'
+import { ProducerError } from '../api/errors.ts'
 import type { BatchEvent, Headers, Interceptor, Producer } from '../index.ts'
 import type { Attributes, OpenTelemetryApi } from './api.ts'
 

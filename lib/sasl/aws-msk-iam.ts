@@ -1,5 +1,5 @@
 import { createHash, createHmac } from 'node:crypto'
-import { invalidConfig } from '../errors.ts'
+import { invalidConfig } from '../api/errors.ts'
 import { callProvider, type Mechanism, type Provider, refused } from './mechanism.ts'
 import { redacting } from './redact.ts'
 import { type Fields, isFields, isText, optionalText, refuseUnknown, requireProvider } from './validate.ts'

@@ -1,4 +1,4 @@
-import { invalidConfig, messageOf, ProducerError } from '../errors.ts'
+import { invalidConfig, messageOf, ProducerError } from '../api/errors.ts'
 import { type Mechanism, quote, refused, type SaslContext, unavailable } from './mechanism.ts'
 import { redacting } from './redact.ts'
 import { type Fields, isFields, kindOf } from './validate.ts'

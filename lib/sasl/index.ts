@@ -1,5 +1,5 @@
-import { invalidConfig } from '../errors.ts'
-import { nearestName } from '../nearest-name.ts'
+import { invalidConfig } from '../api/errors.ts'
+import { nearestName } from '../config/nearest-name.ts'
 import { type AwsMskIamOptions, awsMskIam } from './aws-msk-iam.ts'
 import { type CustomSaslOptions, custom } from './custom.ts'
 import type { Mechanism } from './mechanism.ts'

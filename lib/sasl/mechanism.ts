@@ -1,4 +1,4 @@
-import { messageOf, ProducerError } from '../errors.ts'
+import { messageOf, ProducerError } from '../api/errors.ts'
 import { redact } from './redact.ts'
 
 /** One connection's side of a login. */

@@ -1,4 +1,4 @@
-import { invalidConfig, type ProducerError } from '../errors.ts'
+import { invalidConfig, type ProducerError } from '../api/errors.ts'
 import { callProvider, isLoginFailure, type Mechanism, type Provider, quote, refused } from './mechanism.ts'
 import { type OidcOptions, oidcTokens } from './oidc.ts'
 import { redacting } from './redact.ts'

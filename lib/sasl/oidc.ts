@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http'
-import { invalidConfig, messageOf } from '../errors.ts'
+import { invalidConfig, messageOf } from '../api/errors.ts'
 import { quote, refused, unavailable } from './mechanism.ts'
 import { type Fields, isFields, isText, optionalText, refuseUnknown, requireFields, requireText } from './validate.ts'
 

@@ -1,4 +1,4 @@
-import { invalidConfig } from '../errors.ts'
+import { invalidConfig } from '../api/errors.ts'
 import { callProvider, type Provider, refused } from './mechanism.ts'
 import { type Fields, isText, kindOf, requireText } from './validate.ts'
 

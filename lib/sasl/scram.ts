@@ -1,5 +1,5 @@
 import { createHash, createHmac, pbkdf2, randomBytes, timingSafeEqual } from 'node:crypto'
-import { invalidConfig } from '../errors.ts'
+import { invalidConfig } from '../api/errors.ts'
 import { type Mechanism, quote, refused } from './mechanism.ts'
 import { readLogin } from './password.ts'
 import { redacting } from './redact.ts'

@@ -1,6 +1,6 @@
-import { kindOf as kindOfType } from '../config/check.ts'
-import { invalidConfig } from '../errors.ts'
-import { nearestName } from '../nearest-name.ts'
+import { invalidConfig } from '../api/errors.ts'
+import { nearestName } from '../config/nearest-name.ts'
+import { kindOf as kindOfType } from '../config/option-reader.ts'
 import type { Provider } from './mechanism.ts'
 
 // These messages name an option and the kind of its value, never the value: any of them might be a secret.

@@ -1,5 +1,5 @@
-import { invalidConfig } from '../errors.ts'
-import { nearestName } from '../nearest-name.ts'
+import { invalidConfig } from '../api/errors.ts'
+import { nearestName } from '../config/nearest-name.ts'
 
 /** Throws `INVALID_CONFIG`, naming `path`, unless the value will do. */
 export type Check = (value: unknown, path: string) => void

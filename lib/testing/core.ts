@@ -1,4 +1,4 @@
-import { invalidConfig, ProducerError } from '../errors.ts'
+import { invalidConfig, ProducerError } from '../api/errors.ts'
 import type { Address } from '../host.ts'
 import { aBoolean, aDelay, aString, fields, must, oneOf, wholeNumber } from './checks.ts'
 import { Connection } from './connection.ts'

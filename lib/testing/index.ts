@@ -8,7 +8,7 @@ export {
   listChecks,
   runConformance,
   toJUnitXml,
-} from './conformance/index.ts'
+} from '../conformance/index.ts'
 export type { Fault, FaultDetail, FaultFilter, NextFault, PlannedFault, RequestHook } from './faults.ts'
 export type { ReadOptions, StoredBatch, StoredRecord } from './inspector.ts'
 export type { Rule, TopicOptions } from './options.ts'

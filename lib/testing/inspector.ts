@@ -1,4 +1,4 @@
-import { invalidConfig } from '../errors.ts'
+import { invalidConfig } from '../api/errors.ts'
 import { fields, oneOf, wholeNumber } from './checks.ts'
 import type { Connection } from './connection.ts'
 import { type Environment, randomHex } from './environment.ts'

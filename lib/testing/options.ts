@@ -1,4 +1,4 @@
-import { invalidConfig } from '../errors.ts'
+import { invalidConfig } from '../api/errors.ts'
 import {
   aBoolean,
   aDelay,

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import net from 'node:net'
 import tls from 'node:tls'
-import { invalidConfig, messageOf, ProducerError } from '../errors.ts'
+import { invalidConfig, messageOf, ProducerError } from '../api/errors.ts'
 import type { Address } from '../host.ts'
 import { clearTimeout, monotonicMs, setTimeout } from '../node/timers.ts'
 import { anObject, aString, fields, wholeNumber } from './checks.ts'

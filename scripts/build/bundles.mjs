@@ -82,7 +82,7 @@ function* findFaults(entry, text, inputs) {
   for (const hazard of BUNDLER_HAZARDS) {
     if (hazard.test(text)) yield `matches ${hazard}, which bundlers cannot follow`
   }
-  if (entry.name !== 'index' && inputs.includes('lib/producer.ts')) {
+  if (entry.name !== 'index' && inputs.includes('lib/producer/producer.ts')) {
     yield 'holds a second Producer class: import it from lib/index.ts'
   }
   const packages = new Set(inputs.flatMap((path) => /.*node_modules\/((?:@[^/]+\/)?[^/]+)/.exec(path)?.[1] ?? []))

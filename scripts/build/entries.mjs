@@ -9,7 +9,7 @@ const ALL_ENTRIES = [
   { name: 'kafkajs', source: 'lib/kafkajs/index.ts', kind: 'public' },
   { name: 'otel', source: 'lib/otel/index.ts', kind: 'public' },
   // Internals that other entries bundle throw ProducerError too, and `instanceof` needs there to be one such class.
-  { name: 'errors', source: 'lib/errors.ts', kind: 'shared' },
+  { name: 'errors', source: 'lib/api/errors.ts', kind: 'shared' },
   { name: 'cli', source: 'lib/cli/main.ts', kind: 'executable' },
 ]
 

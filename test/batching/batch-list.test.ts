@@ -1,8 +1,8 @@
 import fc from 'fast-check'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import type { Batch } from '../../lib/batching/batch.ts'
-import { BatchList } from '../../lib/batching/batch-list.ts'
+import type { Batch } from '../../lib/core/accumulator/batch.ts'
+import { BatchList } from '../../lib/core/accumulator/batch-list.ts'
 
 const STEP = fc.record({ kind: fc.constantFrom('insert', 'delete', 'abandon'), at: fc.nat(), deadlineMs: fc.nat(20) })
 

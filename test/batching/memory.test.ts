@@ -1,9 +1,9 @@
 import fc from 'fast-check'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { BufferPool, sizeClassFor } from '../../lib/batching/buffer-pool.ts'
-import type { ProducerOptions } from '../../lib/options.ts'
-import type { ProducerRecord } from '../../lib/records.ts'
+import type { ProducerOptions } from '../../lib/api/options.ts'
+import type { ProducerRecord } from '../../lib/api/records.ts'
+import { BufferPool, sizeClassFor } from '../../lib/core/accumulator/buffer-pool.ts'
 import {
   assertBetween,
   assertFields,

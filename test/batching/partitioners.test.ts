@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { fnv1a, murmur2 } from '../../lib/batching/partitioners.ts'
-import type { Partitioner, PartitionerFunction } from '../../lib/options.ts'
-import type { Bytes, Delivery } from '../../lib/records.ts'
+import type { Partitioner, PartitionerFunction } from '../../lib/api/options.ts'
+import type { Bytes, Delivery } from '../../lib/api/records.ts'
+import { fnv1a, murmur2 } from '../../lib/core/accumulator/partitioners.ts'
 import { assertBetween, assertFields, fateOf, numbered, orders, rejectionOf, warmOrders } from '../delivery/helpers.ts'
 
 const vectors = JSON.parse(readFileSync(new URL('../../fixtures/vectors.json', import.meta.url), 'utf8'))

@@ -1,7 +1,7 @@
 import { runInNewContext } from 'node:vm'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import type { ProducerRecord } from '../../lib/records.ts'
+import type { ProducerRecord } from '../../lib/api/records.ts'
 import { noise } from '../codecs/samples.ts'
 import { assertBetween, assertFields, fateOf, orders, rejectionOf, warmOrders } from '../delivery/helpers.ts'
 import { EPOCH_MS } from '../support/virtual-clock.ts'

@@ -1,6 +1,6 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { formatReport, runConformance } from '../../lib/testing/conformance/index.ts'
+import { formatReport, runConformance } from '../../lib/conformance/index.ts'
 import { startCluster } from '../../lib/testing/index.ts'
 import { NEEDS_NEWER_NODE, namesOf } from './results.ts'
 

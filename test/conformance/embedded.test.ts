@@ -1,11 +1,6 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import {
-  type ConformanceOptions,
-  formatReport,
-  listChecks,
-  runConformance,
-} from '../../lib/testing/conformance/index.ts'
+import { type ConformanceOptions, formatReport, listChecks, runConformance } from '../../lib/conformance/index.ts'
 import { type Cluster, type ClusterOptions, type Rule, startCluster } from '../../lib/testing/index.ts'
 import { NEEDS_NEWER_NODE, namesOf } from './results.ts'
 

@@ -1,13 +1,8 @@
 import fc from 'fast-check'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import {
-  type CheckResult,
-  type ConformanceReport,
-  formatReport,
-  toJUnitXml,
-} from '../../lib/testing/conformance/index.ts'
-import { Findings, Unsupported } from '../../lib/testing/conformance/verdict.ts'
+import { type CheckResult, type ConformanceReport, formatReport, toJUnitXml } from '../../lib/conformance/index.ts'
+import { Findings, Unsupported } from '../../lib/conformance/verdict.ts'
 
 function result(name: string, status: CheckResult['status'], actual: string): CheckResult {
   return { name, rule: 'A rule', status, expected: 'this', actual, durationMs: 250 }

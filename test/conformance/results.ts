@@ -1,4 +1,4 @@
-import type { ConformanceReport } from '../../lib/testing/conformance/index.ts'
+import type { ConformanceReport } from '../../lib/conformance/index.ts'
 import { isCodecAvailable } from '../../protocol/codecs/index.ts'
 
 /** The checks that this Node cannot run. The codec tests run them on a Node that can. */

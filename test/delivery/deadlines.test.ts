@@ -1,6 +1,6 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import type { ProducerError, WaitingFor } from '../../lib/errors.ts'
+import type { ProducerError, WaitingFor } from '../../lib/api/errors.ts'
 import { assertBetween, assertFields, numbered, type Orders, orders, rejectionOf, warmOrders } from './helpers.ts'
 
 const options = { deliveryTimeoutMs: 2000 }

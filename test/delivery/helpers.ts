@@ -1,7 +1,7 @@
 import * as assert from 'uvu/assert'
-import { ProducerError } from '../../lib/errors.ts'
-import type { Logger } from '../../lib/options.ts'
-import type { Delivery, ProducerRecord } from '../../lib/records.ts'
+import { ProducerError } from '../../lib/api/errors.ts'
+import type { Logger } from '../../lib/api/options.ts'
+import type { Delivery, ProducerRecord } from '../../lib/api/records.ts'
 import type { OfferedBatch } from '../../lib/testing/requests.ts'
 import { type Simulation, type SimulationOptions, simulate } from '../support/simulate.ts'
 

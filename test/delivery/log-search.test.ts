@@ -1,8 +1,8 @@
 import fc from 'fast-check'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import type { Batch } from '../../lib/batching/batch.ts'
-import { type Landmark, LogSearch, MAX_SCAN_BYTES } from '../../lib/delivery/log-search.ts'
+import type { Batch } from '../../lib/core/accumulator/batch.ts'
+import { type Landmark, LogSearch, MAX_SCAN_BYTES } from '../../lib/core/sender/log-search.ts'
 import { LATEST } from '../../protocol/api/list-offsets.ts'
 import type { StoredHeader } from '../../protocol/record-batch.ts'
 

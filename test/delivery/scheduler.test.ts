@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { Alarm, NEVER, Scheduler } from '../../lib/scheduler.ts'
+import { Alarm, NEVER, Scheduler } from '../../lib/core/scheduler.ts'
 import { virtualWorld } from '../support/virtual-world.ts'
 import { assertBetween, assertFields, fateOf, warmOrders } from './helpers.ts'
 

@@ -83,7 +83,7 @@ test("each of the README's rates is the one on the page of figures", () => {
 })
 
 test('the page on errors has a heading for each code, and for no other', () => {
-  const union = /export type ErrorCode =([^/]*)/.exec(read('lib/errors.ts'))?.[1] ?? ''
+  const union = /export type ErrorCode =([^/]*)/.exec(read('lib/api/errors.ts'))?.[1] ?? ''
   const codes = [...union.matchAll(/'(\w+)'/g)].map(([, code]) => code)
   const headings = [...read('docs/errors.md').matchAll(/^## (\w+)$/gm)].map(([, heading]) => heading)
   assert.ok(codes.length > 20)

@@ -1,5 +1,5 @@
 import * as assert from 'uvu/assert'
-import { formatReport, runConformance } from '../../lib/testing/conformance/index.ts'
+import { formatReport, runConformance } from '../../lib/conformance/index.ts'
 import { type ProfileName, startCluster } from '../../lib/testing/index.ts'
 import { NEEDS_NEWER_NODE, namesOf } from '../conformance/results.ts'
 import {

@@ -6,7 +6,7 @@ import { dirname, join } from 'node:path'
 import { text } from 'node:stream/consumers'
 import { type ConnectionOptions, connect, createServer, type Server } from 'node:tls'
 import * as assert from 'uvu/assert'
-import { optionsFromProperties } from '../../lib/properties/index.ts'
+import { optionsFromProperties } from '../../lib/config/properties/index.ts'
 import { makeCertificates, needs, program, scratchFolder } from '../support/kafka/index.ts'
 
 const test = needs('java', 'openssl')

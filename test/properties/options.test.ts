@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { optionsFromProperties } from '../../lib/properties/index.ts'
+import { optionsFromProperties } from '../../lib/config/properties/index.ts'
 import { createMechanism } from '../../lib/sasl/index.ts'
 import { assertFails, everyView, logIn } from '../sasl/login.ts'
 

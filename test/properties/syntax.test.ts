@@ -1,8 +1,8 @@
 import fc from 'fast-check'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { parseJaas } from '../../lib/properties/jaas.ts'
-import { parseProperties } from '../../lib/properties/syntax.ts'
+import { parseJaas } from '../../lib/config/properties/jaas.ts'
+import { parseProperties } from '../../lib/config/properties/syntax.ts'
 
 const read = (text: string | Uint8Array) => parseProperties(text).map(({ name, value }) => `${name}|${value}`)
 const jaas = (value: string) => Object.fromEntries(parseJaas({ name: 'sasl.jaas.config', value, line: 1 }).options)

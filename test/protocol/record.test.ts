@@ -2,7 +2,7 @@ import fc from 'fast-check'
 import encodeRecord from 'kafkajs/src/protocol/recordBatch/record/v0/index.js'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { RecordStager } from '../../lib/batching/record-stager.ts'
+import { RecordStager } from '../../lib/core/accumulator/record-stager.ts'
 import { RECORD_SLACK_BYTES, recordBodyBytes, recordBytes, writeRecord } from '../../protocol/record.ts'
 
 const SETTINGS = { seed: 63, numRuns: 500 }

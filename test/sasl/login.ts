@@ -1,6 +1,6 @@
 import { inspect } from 'node:util'
 import * as assert from 'uvu/assert'
-import { ProducerError } from '../../lib/errors.ts'
+import { ProducerError } from '../../lib/api/errors.ts'
 import type { Mechanism } from '../../lib/sasl/index.ts'
 
 type Reply = string | ((message: string) => string)

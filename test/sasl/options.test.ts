@@ -1,6 +1,6 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { nearestName } from '../../lib/nearest-name.ts'
+import { nearestName } from '../../lib/config/nearest-name.ts'
 import { createMechanism } from '../../lib/sasl/index.ts'
 import { everyView } from './login.ts'
 

@@ -1,6 +1,6 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import type { HostedProducer } from '../../lib/producer.ts'
+import type { HostedProducer } from '../../lib/producer/producer.ts'
 import { KIB, MIB, order, setUpWarm, watch } from './support.ts'
 
 const signal = (): AbortSignal => new AbortController().signal

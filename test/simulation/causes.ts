@@ -1,4 +1,4 @@
-import { ProducerError } from '../../lib/errors.ts'
+import { ProducerError } from '../../lib/api/errors.ts'
 import { EPOCH_MS } from '../support/virtual-clock.ts'
 import type { Incident, Period, Place } from './history.ts'
 import { type Entry, isFinal, showError } from './ledger.ts'

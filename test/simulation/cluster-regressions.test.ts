@@ -1,8 +1,8 @@
 // Each of these was first a failing seed in which the cluster was stale, replaced or short of replicas.
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { TopicView } from '../../lib/cluster/topic-view.ts'
-import type { Runtime } from '../../lib/runtime.ts'
+import { TopicView } from '../../lib/core/cluster/topic-metadata.ts'
+import type { Runtime } from '../../lib/core/runtime.ts'
 import { TOPIC_AUTHORIZATION_FAILED } from '../../protocol/error-codes.ts'
 import { assertBetween, fateOf, ONE_RECORD_PER_BATCH, orders, warmOrders } from '../delivery/helpers.ts'
 import { billing, order } from '../transactions/support.ts'

@@ -1,6 +1,6 @@
-import type { ProducerError } from '../../lib/errors.ts'
-import type { BatchEvent } from '../../lib/events.ts'
-import type { ProducerRecord } from '../../lib/records.ts'
+import type { ProducerError } from '../../lib/api/errors.ts'
+import type { BatchEvent } from '../../lib/api/events.ts'
+import type { ProducerRecord } from '../../lib/api/records.ts'
 import type { ScopePlan } from './plan.ts'
 
 /** Something that the caller was told about one record. */

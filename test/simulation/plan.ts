@@ -1,4 +1,4 @@
-import type { FailureMode, ProducerOptions, TopicOptions } from '../../lib/options.ts'
+import type { FailureMode, ProducerOptions, TopicOptions } from '../../lib/api/options.ts'
 import type { CoreOptions, TopicOptions as TopicRules } from '../../lib/testing/options.ts'
 import type { HostConditions } from '../support/virtual-host.ts'
 import type { NetworkConditions } from '../support/virtual-network.ts'

@@ -6,11 +6,11 @@ export interface PlantedBug extends Patch {
   readonly isRare?: true
 }
 
-const FLOW = 'lib/delivery/partition-flow.ts'
-const SENDER = 'lib/delivery/sender.ts'
-const METADATA = 'lib/cluster/metadata.ts'
-const ENDPOINT = 'lib/cluster/endpoint.ts'
-const TRANSACTIONS = 'lib/delivery/transaction-manager.ts'
+const FLOW = 'lib/core/sender/partition-sequencer.ts'
+const SENDER = 'lib/core/sender/sender.ts'
+const METADATA = 'lib/core/cluster/metadata-cache.ts'
+const ENDPOINT = 'lib/core/cluster/broker-channel.ts'
+const TRANSACTIONS = 'lib/transactions/manager/manager.ts'
 
 const TRUST_EVERY_ACKNOWLEDGEMENT: Patch = {
   file: FLOW,
@@ -28,13 +28,13 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   },
   {
     name: 'reuse-a-buffer-early',
-    file: 'lib/batching/batch-store.ts',
+    file: 'lib/core/accumulator/batch-store.ts',
     find: 'if (--batch.holds > 0) return',
     replace: "if (batch.phase !== 'gone' || batch.holds < 0) return void batch.holds--\nbatch.holds = -1",
   },
   {
     name: 'call-an-unanswered-batch-unwritten',
-    file: 'lib/delivery/verdict.ts',
+    file: 'lib/core/sender/produce-result.ts',
     find: "{ kind: 'retry', error }, written: 'maybe-later'",
     replace: "{ kind: 'retry', error }, written: 'no'",
   },
@@ -84,7 +84,7 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   },
   {
     name: 'miss-the-deadline-of-a-later-batch',
-    file: 'lib/batching/batch-list.ts',
+    file: 'lib/core/accumulator/batch-list.ts',
     find: 'const urgent = this.#byDeadline.first',
     replace: 'const urgent = [...this].find((batch) => !batch.abandoned)',
   },
@@ -96,7 +96,7 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   },
   {
     name: 'count-an-expired-batch-again',
-    file: 'lib/delivery/dispatcher.ts',
+    file: 'lib/core/sender/dispatcher.ts',
     find: 'if (batch.abandoned) return\n',
     replace: 'if (batch.abandoned) return this.tally.count(batch, fate)\n',
   },
@@ -124,7 +124,7 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   },
   {
     name: 'keep-a-producer-id-on-a-new-cluster',
-    file: 'lib/delivery/dispatcher.ts',
+    file: 'lib/core/sender/dispatcher.ts',
     find: 'brokers.continuity.listener = this.identities',
     replace: 'brokers.continuity.listener = this.transactions',
     also: TRUST_EVERY_ACKNOWLEDGEMENT,
@@ -132,13 +132,13 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   { name: 'trust-every-acknowledgement', ...TRUST_EVERY_ACKNOWLEDGEMENT },
   {
     name: 'call-a-batch-unwritten-across-a-hole',
-    file: 'lib/delivery/log-search.ts',
+    file: 'lib/core/sender/log-search.ts',
     find: 'this.#hasHole ||= !isAtCursor',
     replace: ';',
   },
   {
     name: 'never-read-the-log',
-    file: 'lib/delivery/log-reader.ts',
+    file: 'lib/core/sender/log-reader.ts',
     find: 'if (version === null) {',
     replace: 'if (version !== undefined) {',
   },
@@ -163,7 +163,7 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   },
   {
     name: 'repeat-a-hang-up-for-ever',
-    file: 'lib/delivery/hang-ups.ts',
+    file: 'lib/core/sender/hang-ups.ts',
     find: 'doubt.sizeHangUps >= MAX_SIZE_HANG_UPS',
     replace: 'false',
   },
@@ -175,25 +175,25 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   },
   {
     name: 'queue-a-streams-records-by-reference',
-    file: 'lib/scopes/record-stream.ts',
+    file: 'lib/producer/record-stream.ts',
     find: 'const receipt = this.#take(record as AnyRecord)',
     replace: 'const receipt = this.writableLength > 0 ? record : this.#take(record as AnyRecord)',
   },
   {
     name: 'commit-part-of-a-stream',
-    file: 'lib/scopes/transaction-scope.ts',
+    file: 'lib/transactions/transaction-scope.ts',
     find: 'if (this.#unfinished > 0) {',
     replace: 'if (false) {',
   },
   {
     name: 'report-a-transaction-before-it-ends',
-    file: 'lib/transaction.ts',
+    file: 'lib/transactions/transactions.ts',
     find: 'makePrivate({ reports, stopped',
     replace: 'makePrivate({ stopped',
   },
   {
     name: 'let-a-record-escape-a-flush-in-user-code',
-    file: 'lib/batching/accumulator.ts',
+    file: 'lib/core/accumulator/accumulator.ts',
     find: 'const { topic: name, partition: asked, timestamp } = record',
     replace: `const early = source.admit()
       source = { admit: () => early }

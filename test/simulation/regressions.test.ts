@@ -1,7 +1,7 @@
 // Each of these was first a failing seed, or a report against the delivery code.
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import type { ProducerError } from '../../lib/errors.ts'
+import type { ProducerError } from '../../lib/api/errors.ts'
 import { simulate } from '../support/simulate.ts'
 
 const topic = 'orders'

@@ -1,5 +1,5 @@
 // A freed buffer is overwritten at once, so that any later read of it shows, whether or not it has been reused by then.
-import { BufferPool } from '../../lib/batching/buffer-pool.ts'
+import { BufferPool } from '../../lib/core/accumulator/buffer-pool.ts'
 
 const { give } = BufferPool.prototype
 

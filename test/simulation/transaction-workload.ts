@@ -1,5 +1,5 @@
-import { ProducerError } from '../../lib/errors.ts'
-import type { Transaction } from '../../lib/transaction.ts'
+import { ProducerError } from '../../lib/api/errors.ts'
+import type { Transaction } from '../../lib/transactions/transactions.ts'
 import { Client, type Outlet } from './client.ts'
 import { showError, type TransactionEntry } from './ledger.ts'
 import type { TopicPartition } from './make-up.ts'

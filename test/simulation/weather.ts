@@ -1,4 +1,4 @@
-import { ProducerError } from '../../lib/errors.ts'
+import { ProducerError } from '../../lib/api/errors.ts'
 import type { FaultDetail } from '../../lib/testing/faults.ts'
 import type { ClusterInspector } from '../../lib/testing/inspector.ts'
 import type { SeenRequest } from '../../lib/testing/requests.ts'

@@ -1,5 +1,5 @@
-import type { ProducerOptions } from '../../lib/options.ts'
-import { HostedProducer } from '../../lib/producer.ts'
+import type { ProducerOptions } from '../../lib/api/options.ts'
+import { HostedProducer } from '../../lib/producer/producer.ts'
 import type { HostConditions, VirtualHost } from './virtual-host.ts'
 import { type VirtualWorld, virtualWorld, type WorldOptions } from './virtual-world.ts'
 

@@ -1,6 +1,6 @@
+import type { ProducerOptions } from '../../lib/api/options.ts'
 import { parseBrokers } from '../../lib/config/addresses.ts'
 import type { Address, CompressionJob, Host, Link, LinkEvents, Login, RareBranch } from '../../lib/host.ts'
-import type { ProducerOptions } from '../../lib/options.ts'
 import { createMechanism } from '../../lib/sasl/index.ts'
 import { compressInPlace } from '../../protocol/codecs/index.ts'
 import type { VirtualClock } from './virtual-clock.ts'

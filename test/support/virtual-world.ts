@@ -1,4 +1,4 @@
-import type { ProducerOptions } from '../../lib/options.ts'
+import type { ProducerOptions } from '../../lib/api/options.ts'
 import type { CoreOptions } from '../../lib/testing/options.ts'
 import { seededRandom, VirtualClock } from './virtual-clock.ts'
 import { VirtualCluster } from './virtual-cluster.ts'

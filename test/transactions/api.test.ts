@@ -1,7 +1,7 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import type { ProducerError } from '../../lib/errors.ts'
-import type { Transaction } from '../../lib/transaction.ts'
+import type { ProducerError } from '../../lib/api/errors.ts'
+import type { Transaction } from '../../lib/transactions/transactions.ts'
 import { assertFields, fateOf, numbered, orders, thrownBy } from '../delivery/helpers.ts'
 import { billing, consumed, order, PROTOCOLS, summary } from './support.ts'
 

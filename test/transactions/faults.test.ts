@@ -1,6 +1,6 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import type { Transaction } from '../../lib/transaction.ts'
+import type { Transaction } from '../../lib/transactions/transactions.ts'
 import { assertBetween, assertFields, fateOf } from '../delivery/helpers.ts'
 import { billing, consumed, DEADLINE_MS, ID, order, PROTOCOLS, summary } from './support.ts'
 

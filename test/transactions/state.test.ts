@@ -1,6 +1,6 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { NEXT, nextState, type TransactionState } from '../../lib/delivery/transaction-state.ts'
+import { NEXT, nextState, type TransactionState } from '../../lib/transactions/manager/state.ts'
 
 const STATES = Object.keys(NEXT) as TransactionState[]
 

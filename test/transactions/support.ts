@@ -1,7 +1,7 @@
-import type { ProducerError } from '../../lib/errors.ts'
-import type { HostedProducer } from '../../lib/producer.ts'
+import type { ProducerError } from '../../lib/api/errors.ts'
+import type { HostedProducer } from '../../lib/producer/producer.ts'
 import type { ApiName } from '../../lib/testing/wire/messages.ts'
-import type { Transaction, TransactionOffsets } from '../../lib/transaction.ts'
+import type { Transaction, TransactionOffsets } from '../../lib/transactions/transactions.ts'
 import { type Orders, orders } from '../delivery/helpers.ts'
 import type { SimulationOptions } from '../support/simulate.ts'
 

@@ -1,6 +1,6 @@
 import { once } from 'node:events'
+import { messageOf } from '../../api/errors.ts'
 import { faultInTopicName } from '../../config/settings.ts'
-import { messageOf } from '../../errors.ts'
 import { defineCommand } from '../command.ts'
 import { CommandError, EXIT, usageError } from '../exit.ts'
 import { plural, quoted } from '../units.ts'

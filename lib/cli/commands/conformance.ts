@@ -1,7 +1,7 @@
 import { accessSync, constants, existsSync, statSync, writeFileSync } from 'node:fs'
 import { dirname } from 'node:path'
+import { messageOf, ProducerError } from '../../api/errors.ts'
 import { formatAddress } from '../../config/addresses.ts'
-import { messageOf, ProducerError } from '../../errors.ts'
 import { defineCommand } from '../command.ts'
 import { DOCTOR_ADVICE, toAccess } from '../connect.ts'
 import { CommandError, EXIT, type ExitCode, usageError } from '../exit.ts'

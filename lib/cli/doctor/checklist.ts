@@ -1,4 +1,4 @@
-import { messageOf } from '../../errors.ts'
+import { messageOf } from '../../api/errors.ts'
 import { CommandError, EXIT } from '../exit.ts'
 import { unlessAborted } from '../io.ts'
 import { inPropertyTerms } from '../settings.ts'

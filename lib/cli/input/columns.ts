@@ -1,4 +1,4 @@
-import { nearestName } from '../../nearest-name.ts'
+import { nearestName } from '../../config/nearest-name.ts'
 import { plural, quoted } from '../units.ts'
 import { isBlank, MAX_COLUMNS } from './dialect.ts'
 import { InputError } from './reader.ts'

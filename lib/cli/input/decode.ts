@@ -1,7 +1,7 @@
 // From a file as it was saved to plain UTF-8 whose lines end in a line feed.
 import { pipeline, Readable } from 'node:stream'
 import { createGunzip } from 'node:zlib'
-import { messageOf } from '../../errors.ts'
+import { messageOf } from '../../api/errors.ts'
 import { CARRIAGE_RETURN, InputError, LINE_FEED } from './reader.ts'
 import { CHUNK_BYTES, type Chunks } from './source.ts'
 

@@ -1,4 +1,4 @@
-import { messageOf } from '../../errors.ts'
+import { messageOf } from '../../api/errors.ts'
 import { decode } from './decode.ts'
 import type { TableOptions } from './dialect.ts'
 import { type LineOptions, LineReader } from './lines.ts'

@@ -1,6 +1,6 @@
 import { accessSync, constants, statSync } from 'node:fs'
 import { parse } from 'csv-parse/sync'
-import { messageOf } from '../../errors.ts'
+import { messageOf } from '../../api/errors.ts'
 import { CommandError, EXIT, usageError } from '../exit.ts'
 import type { Flags } from '../flags.ts'
 import { Columns } from '../input/columns.ts'

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { withDetails } from '../../errors.ts'
+import { withDetails } from '../../api/errors.ts'
 import type { ProducerError } from '../../index.ts'
 import type { Spooling } from '../spooling.ts'
 import type { Terminal } from '../terminal.ts'

@@ -1,4 +1,4 @@
-import { messageOf } from '../../errors.ts'
+import { messageOf } from '../../api/errors.ts'
 import { checkTopicOptions, MAX_PARTITIONS, type TopicOptions } from '../options.ts'
 import { CODE } from '../wire/error-codes.ts'
 import type { RequestBody, ResponseBody } from '../wire/messages.ts'

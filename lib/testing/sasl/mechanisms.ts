@@ -1,5 +1,5 @@
 import { createHash, createHmac, pbkdf2Sync } from 'node:crypto'
-import { invalidConfig } from '../../errors.ts'
+import { invalidConfig } from '../../api/errors.ts'
 
 /** A login that succeeded. */
 export interface SaslLogin {

@@ -1,4 +1,4 @@
-import { messageOf } from '../../errors.ts'
+import { messageOf } from '../../api/errors.ts'
 import type { ConnectionInfo } from '../requests.ts'
 import type { World } from '../state/world.ts'
 import { CODE } from '../wire/error-codes.ts'

@@ -1,0 +1,299 @@
+import { isDate, isMap, isPromise, isUint8Array } from 'node:util/types'
+import { RecordFields, writeUtf8 } from '../../../protocol/record.ts'
+import { varintSize, writeVarint } from '../../../protocol/varint.ts'
+import { ProducerError } from '../../api/errors.ts'
+import { kindOf } from '../../config/option-reader.ts'
+import { HeaderMemory } from './header-memory.ts'
+
+const SCRATCH_BYTES = 4096
+/** Up to this length a loop over the characters beats a call into the runtime. */
+const LOOP_CHARS = 40
+/** A UTF-16 code unit takes at most this many bytes in UTF-8. */
+const MAX_BYTES_PER_CHAR = 3
+const MAX_VARINT_BYTES = 5
+/** The last moment that a `Date` holds. */
+const MAX_TIMESTAMP_MS = 8.64e15
+/** The global is a getter, which would cost each record a call. */
+const NodeBuffer = Buffer
+
+/** The accumulator adds the topic, once it knows that to be sound. */
+export function invalidRecord(message: string, cause?: unknown): ProducerError {
+  return new ProducerError('INVALID_RECORD', message, { outcome: 'not-written', cause })
+}
+
+/** `instanceof` is the quick test, and fails across realms, as under Jest. */
+function isBytes(value: unknown): value is Uint8Array {
+  return value instanceof Uint8Array || isUint8Array(value)
+}
+
+/** A subclass or a proxy could run code whenever it is touched, so its bytes are copied. `null` if it is not bytes. */
+function plainBytes(field: unknown): Uint8Array | null {
+  if (ArrayBuffer.isView(field) && (field.constructor === NodeBuffer || field.constructor === Uint8Array)) {
+    return field as Uint8Array
+  }
+  return isBytes(field) ? new Uint8Array(field) : null
+}
+
+/** A view whose buffer was transferred or shrunk looks empty, and must not be sent as if it were. */
+function checkAttached(what: string, empty: Uint8Array): void {
+  try {
+    empty.at(0)
+  } catch (cause) {
+    throw invalidRecord(`${what} has lost its bytes: its ArrayBuffer was transferred or shrunk. Send it first.`, cause)
+  }
+}
+
+function wrongType(
+  what: string,
+  value: unknown,
+  how = 'or give the producer a serializer such as json',
+): ProducerError {
+  const remedy = isPromise(value)
+    ? 'Await it first; a serializer must be synchronous.'
+    : `Nothing is coerced: convert it, ${how}.`
+  return invalidRecord(`${what} must be a string, a Uint8Array or null, not ${kindOf(value)}. ${remedy}`)
+}
+
+function wrongValue(value: unknown): ProducerError {
+  if (value !== undefined) return wrongType("The record's value", value)
+  return invalidRecord('The record has no value. Give a string or a Uint8Array, or an explicit null for a tombstone.')
+}
+
+/** A key or value as the bytes that a user's partitioner is given. */
+export function toBuffer(what: 'key' | 'value', field: unknown): Buffer | null {
+  if (typeof field === 'string') return Buffer.from(field)
+  if (isBytes(field)) return Buffer.isBuffer(field) ? field : Buffer.from(field.buffer, field.byteOffset, field.length)
+  if (field === null || (field === undefined && what === 'key')) return null
+  throw what === 'key' ? wrongType("The record's key", field) : wrongValue(field)
+}
+
+export function checkPartition(partition: unknown): number {
+  if (typeof partition === 'number' && (partition | 0) === partition && partition >= 0) return partition
+  const shown = typeof partition === 'number' ? partition : kindOf(partition)
+  throw invalidRecord(`The record's partition must be a whole number from 0, not ${shown}.`)
+}
+
+export function checkTimestamp(timestamp: unknown): number {
+  const ms = typeof timestamp !== 'number' && isDate(timestamp) ? timestamp.getTime() : timestamp
+  if (typeof ms === 'number' && Number.isInteger(ms) && ms >= 0 && ms <= MAX_TIMESTAMP_MS) return ms
+  const shown = typeof ms === 'number' ? ms : kindOf(ms)
+  throw invalidRecord(`The record's timestamp must be whole epoch milliseconds from 0, or a valid Date, not ${shown}.`)
+}
+
+/** Headers in any accepted form, as pairs. The values are not checked. */
+export function headerEntries(headers: unknown): Iterable<readonly [unknown, unknown]> {
+  if (isMap(headers)) return headers as Map<unknown, unknown>
+  if (Array.isArray(headers)) {
+    if (headers.every((pair) => Array.isArray(pair) && pair.length === 2)) return headers
+    throw invalidRecord("Each entry in an array of headers must be a pair: ['name', 'value'].")
+  }
+  if (Object.prototype.toString.call(headers) === '[object Object]') return Object.entries(headers as object)
+  throw invalidRecord(`The record's headers must be an object, a Map or an array of pairs, not ${kindOf(headers)}.`)
+}
+
+/**
+ * Checks a record's key, value and headers, and lays them out in `fields` before any batch is touched.
+ *
+ * Reading headers can run the user's getters and iterators, which may send records through this same stager. So all is
+ * read first, and only then encoded.
+ */
+export class RecordStager {
+  readonly fields = new RecordFields()
+  readonly #maxRecordBytes: number
+  readonly #keyScratch = Buffer.allocUnsafeSlow(SCRATCH_BYTES)
+  readonly #memory = new HeaderMemory(SCRATCH_BYTES)
+  /** The scratch, or a larger buffer for this record alone. */
+  #headers = this.#memory.scratch
+  /** While values are ASCII their length is their size, and measuring them would double the cost of a record. */
+  #expectsAscii = true
+  /** The names and values of the headers that were read, in turn. A getter's own record stacks its headers on top. */
+  readonly #pairs: unknown[] = []
+  #pairsEnd = 0
+
+  constructor(maxRecordBytes: number) {
+    this.#maxRecordBytes = maxRecordBytes
+  }
+
+  stage(key: unknown, value: unknown, headers: unknown): void {
+    const fields = this.fields
+    const bytes = typeof value === 'string' ? null : plainBytes(value)
+    if (typeof key === 'object' && key !== null) key = plainBytes(key) ?? key
+    if (headers === undefined || headers === null) {
+      fields.headers = null
+      fields.headerBytes = 0
+      fields.headerCount = 0
+    } else this.#stageHeaders(headers)
+
+    if (key === undefined || key === null) {
+      fields.key = null
+      fields.keyBytes = -1
+    } else this.#stageKey(key)
+
+    if (typeof value === 'string') {
+      fields.value = value
+      fields.valueBytes = value.length
+      if (!this.#expectsAscii) this.#measure(value)
+    } else if (bytes !== null) {
+      fields.value = bytes
+      fields.valueBytes = bytes.length
+      if (fields.valueBytes === 0) checkAttached("The record's value", bytes)
+    } else if (value === null) {
+      fields.value = null
+      fields.valueBytes = -1
+    } else throw wrongValue(value)
+  }
+
+  /** Replaces the guess at a string value's size with the truth. */
+  measureValue(): void {
+    if (this.#expectsAscii && typeof this.fields.value === 'string') this.#measure(this.fields.value)
+  }
+
+  /** Lets go of the caller's last record. */
+  clear(): void {
+    this.stage(null, null, null)
+    this.#memory.forget()
+    if (this.#pairs.length > 0) this.#pairs.length = 0
+  }
+
+  #measure(value: string): void {
+    this.fields.valueBytes = Buffer.byteLength(value)
+    this.#expectsAscii = this.fields.valueBytes === value.length
+  }
+
+  #stageKey(key: unknown): void {
+    const fields = this.fields
+    if (typeof key === 'string' && key.length * MAX_BYTES_PER_CHAR <= SCRATCH_BYTES) {
+      const scratch = this.#keyScratch
+      fields.key = scratch
+      fields.keyBytes = copyAscii(key, scratch, 0) ? key.length : writeUtf8(scratch, key, 0, SCRATCH_BYTES)
+      return
+    }
+    fields.key = isBytes(key) ? key : (toBuffer('key', key) as Buffer)
+    fields.keyBytes = fields.key.length
+    if (fields.keyBytes === 0) checkAttached("The record's key", fields.key)
+  }
+
+  #stageHeaders(headers: unknown): void {
+    const start = this.#pairsEnd
+    try {
+      this.#readHeaders(headers)
+      this.#encodeHeaders(start, this.#pairsEnd)
+    } finally {
+      this.#pairsEnd = start
+    }
+  }
+
+  #readHeaders(headers: unknown): void {
+    if ((headers as object).constructor === Object) {
+      // `for…in` makes no array. V8 answers this form of the own-property test from the loop's cache.
+      for (const name in headers as object) {
+        // biome-ignore lint/suspicious/noPrototypeBuiltins: Object.hasOwn is a real call here
+        if (Object.prototype.hasOwnProperty.call(headers, name)) {
+          this.#readHeader(name, (headers as Record<string, unknown>)[name])
+        }
+      }
+    } else {
+      for (const [name, value] of headerEntries(headers)) {
+        if (typeof name !== 'string') throw invalidRecord(`A header's name must be a string, not ${kindOf(name)}.`)
+        this.#readHeader(name, value)
+      }
+    }
+  }
+
+  #readHeader(name: string, value: unknown): void {
+    if (typeof value === 'string') this.#keepPair(name, value)
+    else if (Array.isArray(value)) for (const each of value) this.#readValue(name, each)
+    else this.#readValue(name, value)
+  }
+
+  #readValue(name: string, value: unknown): void {
+    if (value === undefined) return
+    if (typeof value === 'string' || value === null || isBytes(value)) this.#keepPair(name, plainBytes(value) ?? value)
+    else throw wrongType(`The value of header ${JSON.stringify(name.slice(0, 100))}`, value, 'as with String()')
+  }
+
+  #keepPair(name: string, value: unknown): void {
+    const at = this.#pairsEnd
+    this.#pairs[at] = name
+    this.#pairs[at + 1] = value
+    this.#pairsEnd = at + 2
+  }
+
+  #encodeHeaders(start: number, end: number): void {
+    const { fields } = this
+    const memory = this.#memory
+    memory.begin()
+    this.#headers = memory.scratch
+    fields.headerBytes = 0
+    fields.headerCount = (end - start) >> 1
+    for (let index = start; index < end; index++) {
+      const part = this.#pairs[index] as string | Uint8Array | null
+      if (typeof part === 'string') this.#putText(part)
+      else if (part === null) this.#putLength(-1)
+      else {
+        const at = this.#putLength(part.length)
+        if (part.length > 0) this.#headers.set(part, at)
+        else checkAttached("A header's value", part)
+      }
+    }
+    fields.headers = this.#headers === memory.scratch ? memory.keep(fields.headerBytes) : this.#headers
+  }
+
+  #putText(text: string): void {
+    const fields = this.fields
+    const start = fields.headerBytes
+    const end = this.#memory.recall(text, start)
+    if (end !== -1 && this.#headers === this.#memory.scratch) {
+      fields.headerBytes = end
+      return
+    }
+    this.#encodeText(text, start)
+    this.#memory.note(text, start, fields.headerBytes)
+  }
+
+  #encodeText(text: string, start: number): void {
+    const guessedAt = start + varintSize(text.length)
+    if (guessedAt + text.length <= this.#headers.length && copyAscii(text, this.#headers, guessedAt)) {
+      writeVarint(this.#headers, start, text.length)
+      this.fields.headerBytes = guessedAt + text.length
+      return
+    }
+    const length = Buffer.byteLength(text)
+    const at = this.#putLength(length)
+    if (length > 0) writeUtf8(this.#headers, text, at, length)
+  }
+
+  /** Writes a length, sets that many bytes aside, and returns where they start. */
+  #putLength(length: number): number {
+    const start = this.fields.headerBytes
+    const neededBytes = start + MAX_VARINT_BYTES + Math.max(length, 0)
+    if (neededBytes > this.#headers.length) {
+      if (start + length > this.#maxRecordBytes) throw tooLargeForOption(start + length, this.#maxRecordBytes)
+      this.#headers = Buffer.concat([this.#headers.subarray(0, start)], Math.max(neededBytes, start * 2))
+    }
+    const at = writeVarint(this.#headers, start, length)
+    this.fields.headerBytes = at + Math.max(length, 0)
+    return at
+  }
+}
+
+export function tooLargeForOption(recordBytes: number, maxRecordBytes: number): ProducerError {
+  return new ProducerError(
+    'RECORD_TOO_LARGE',
+    `The record is ${recordBytes} bytes, over this producer's maxRecordBytes of ${maxRecordBytes}. ` +
+      "Send less, or raise that option and the topic's max.message.bytes.",
+    { outcome: 'not-written' },
+  )
+}
+
+/** Copies a short ASCII string. Returns false for any other, perhaps having written part of it. */
+function copyAscii(text: string, target: Buffer, at: number): boolean {
+  if (text.length > LOOP_CHARS) return false
+  let seen = 0
+  for (let index = 0; index < text.length; index++) {
+    const code = text.charCodeAt(index)
+    seen |= code
+    target[at + index] = code
+  }
+  return seen < 0x80
+}

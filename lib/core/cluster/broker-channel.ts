@@ -1,0 +1,202 @@
+import { API_VERSIONS, FIRST_ADDRESSED_VERSION } from '../../../protocol/api/api-versions.ts'
+import type { ProducerError } from '../../api/errors.ts'
+import type { Runtime } from '../runtime.ts'
+import { Connection, type ConnectionListener, type Stage } from './connection.ts'
+import type { Continuity } from './continuity.ts'
+import type { Greeting } from './handshake.ts'
+import { explainAdvertised, type Peer } from './node.ts'
+
+/** Answers that bring no progress count as a run while they come within this time of each other. */
+const FRUITLESS_RUN_MS = 10_000
+/** A connection is given up after a run of this many. Each that follows it gets twice as many, up to the most. */
+const MIN_FRUITLESS_ANSWERS = 4
+const MAX_FRUITLESS_ANSWERS = 32
+
+export interface EndpointListener {
+  readonly continuity: Continuity
+  /** Whether any broker has ever answered this producer. */
+  readonly everAnswered: boolean
+  opened(connection: Connection): void
+  closed(connection: Connection, fault: ProducerError | null): void
+  answered(peer: Peer): void
+  /** A connection that carried unacknowledged records has ended by itself. */
+  hungUp(peer: Peer): void
+  dialFailed(fault: ProducerError): void
+}
+
+/** A place for one connection to a peer. It dials on demand, backs off, and replaces a connection that has gone stale. */
+export class Endpoint {
+  readonly peer: Peer
+  connection: Connection | null = null
+  /** Connections lost or refused since the peer last answered. */
+  failures = 0
+  /** The last of those. */
+  lastFault: ProducerError | null = null
+  /** When the latest dial failed; `null` if it did not. */
+  dialFailedAtMs: number | null = null
+  dialedAtMs = Number.NEGATIVE_INFINITY
+  retryAtMs = Number.NEGATIVE_INFINITY
+  /** This connection's run of answers that brought no progress, and when the last came. */
+  fruitlessAnswers = 0
+  passedOverAtMs = Number.NEGATIVE_INFINITY
+  /** When a connection was last given up for such a run. */
+  givenUpAtMs = Number.NEGATIVE_INFINITY
+  /** Its peer has left the cluster or moved. */
+  retired = false
+  readonly #runtime: Runtime
+  readonly #listener: EndpointListener
+  #usesOldestApiVersions = false
+  #checksAddress = false
+  /** Connections in a row that led to a stranger. Its answers reset `failures`, so that alone would not back off. */
+  #misroutes = 0
+  #maxFruitlessAnswers = MIN_FRUITLESS_ANSWERS
+  /** The connection's last Produce reply came from a leader, so it leads to the broker that we mean. */
+  #isLeading = false
+
+  constructor(runtime: Runtime, peer: Peer, listener: EndpointListener) {
+    this.peer = peer
+    this.#runtime = runtime
+    this.#listener = listener
+  }
+
+  /** The connection, if it can take a request now. This is the moment of use, so a stale one is retired here. */
+  usable(): Connection | null {
+    const { connection } = this
+    if (connection?.state !== 'ready') return null
+    if (!connection.isStale()) return connection
+    this.#letGo()
+    return null
+  }
+
+  /** As `usable`, but dials if there is no connection. A pump follows when that is done, or the backoff is over. */
+  demand(): Connection | null {
+    const connection = this.usable()
+    if (connection !== null || this.connection !== null || this.retired) return connection
+    const { scheduler } = this.#runtime
+    if (scheduler.nowMs < this.retryAtMs) scheduler.pumpBy(this.retryAtMs)
+    else this.#dial()
+    return null
+  }
+
+  /** Takes over a seed's connection to the same address, which saves a dial and a login. */
+  adopt(seed: Endpoint): void {
+    if (this.connection !== null || seed.connection?.state !== 'ready') return
+    this.connection = seed.connection
+    this.dialFailedAtMs = null
+    seed.connection = null
+    this.#checksAddress = seed.#checksAddress
+    this.connection.moveTo(this.peer, this.#events)
+  }
+
+  retire(): void {
+    this.retired = true
+    this.#letGo()
+  }
+
+  /**
+   * The connection's answer brought no progress. An address may stand for several brokers, or for another by now, so
+   * after a run of those it is dialled afresh, unless it is taking records meanwhile.
+   */
+  passOver(): void {
+    const { nowMs } = this.#runtime.scheduler
+    this.fruitlessAnswers = nowMs - this.passedOverAtMs > FRUITLESS_RUN_MS ? 1 : this.fruitlessAnswers + 1
+    this.passedOverAtMs = nowMs
+    if (this.fruitlessAnswers < this.#maxFruitlessAnswers || this.#isLeading) return
+    this.#maxFruitlessAnswers = Math.min(MAX_FRUITLESS_ANSWERS, this.#maxFruitlessAnswers * 2)
+    this.givenUpAtMs = nowMs
+    this.#letGo()
+  }
+
+  /** The connection has answered a Produce request, as the leader of some of its partitions or of none. */
+  produced(isLeading: boolean): void {
+    this.#isLeading = isLeading
+    if (isLeading) this.#maxFruitlessAnswers = MIN_FRUITLESS_ANSWERS
+    else this.passOver()
+  }
+
+  #letGo(): void {
+    const { connection } = this
+    this.connection = null
+    connection?.retire()
+  }
+
+  /** Only a broker that has listed the addressed version gets it, as asking any other costs a round trip. */
+  #greeting(): Greeting {
+    const { clusterId } = this.#listener.continuity
+    const nodeId = this.peer.id
+    if (this.#usesOldestApiVersions) return { version: API_VERSIONS.minVersion }
+    if (!this.#checksAddress || clusterId === null || nodeId === null) return { version: FIRST_ADDRESSED_VERSION - 1 }
+    return { version: FIRST_ADDRESSED_VERSION, expected: { clusterId, nodeId } }
+  }
+
+  #dial(): void {
+    this.dialedAtMs = this.#runtime.scheduler.nowMs
+    this.connection = new Connection(this.#runtime, this.peer, this.#events, this.#greeting())
+    this.#listener.opened(this.connection)
+  }
+
+  readonly #events: ConnectionListener = {
+    ready: (connection): void => {
+      const { label, id, counters } = this.peer
+      connection.serial = this.#listener.continuity.connected()
+      this.#checksAddress = (connection.versionOf(API_VERSIONS) ?? 0) >= FIRST_ADDRESSED_VERSION
+      this.fruitlessAnswers = 0
+      this.#isLeading = false
+      this.passedOverAtMs = Number.NEGATIVE_INFINITY
+      this.dialFailedAtMs = null
+      this.#usesOldestApiVersions = false
+      counters.connects++
+      this.#runtime.watcher.emit('connect', { broker: label, brokerId: id })
+      this.#runtime.watcher.log('debug', `Connected to ${label}.`)
+    },
+    answered: (connection): void => {
+      this.#listener.continuity.answered(connection.serial)
+      this.failures = 0
+      this.lastFault = null
+      this.#listener.answered(this.peer)
+    },
+    quiet: (connection): void => {
+      // A seed has served its purpose. A broker is kept warm, so that the next record finds a live connection.
+      if (this.peer.id === null) connection.retire()
+      else if (this.demand() === connection) connection.sendHeartbeat()
+    },
+    closed: (connection, fault, during): void => this.#closed(connection, fault, during),
+  }
+
+  #closed(connection: Connection, fault: ProducerError | null, during: Stage): void {
+    const { scheduler, watcher } = this.#runtime
+    const wasReady = during === 'first-request' || during === 'work'
+    const wasCurrent = this.connection === connection
+    if (wasCurrent) this.connection = null
+    if (wasReady) this.#listener.continuity.lost()
+    this.#listener.closed(connection, fault)
+    if (wasReady)
+      watcher.emit('disconnect', { broker: this.peer.label, brokerId: this.peer.id, error: fault ?? undefined })
+    if (fault !== null && connection.hasPosted) this.#listener.hungUp(this.peer)
+    const isMisrouted = fault?.kafkaCode === 'REBOOTSTRAP_REQUIRED'
+    this.#misroutes = isMisrouted ? this.#misroutes + 1 : 0
+    if (fault === null || !wasCurrent) return
+    if (wasReady && connection.inFlight === 0 && !isMisrouted) {
+      // Brokers close idle connections as a matter of course. The backoff is for one that does so at once, every time.
+      if (during === 'first-request') this.retryAtMs = scheduler.backoffUntilMs(++this.failures)
+      watcher.log('debug', fault.message)
+      return
+    }
+    // Event Hubs resets the connection on a version of ApiVersions that it does not know.
+    this.#usesOldestApiVersions =
+      during === 'versions' && fault.retriable && !isMisrouted && !connection.timedOut && !this.#usesOldestApiVersions
+    if (this.#usesOldestApiVersions) {
+      this.#dial()
+      return
+    }
+    this.lastFault = wasReady || this.peer.counters.connects > 0 ? fault : explainAdvertised(this.peer, fault)
+    this.retryAtMs = scheduler.backoffUntilMs(Math.max(++this.failures, this.#misroutes))
+    this.peer.counters.errors++
+    this.peer.hasHungUp ||= wasReady
+    watcher.log(this.failures === 1 ? 'warn' : 'debug', this.lastFault.message)
+    // A listener that wants SASL completes the handshake and hangs up on the first real request.
+    if (wasReady && this.#listener.everAnswered && !isMisrouted) return
+    this.dialFailedAtMs = scheduler.nowMs
+    this.#listener.dialFailed(this.lastFault)
+  }
+}

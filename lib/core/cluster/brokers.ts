@@ -1,0 +1,313 @@
+import type { BrokerEndpoint } from '../../../protocol/api/api.ts'
+import { messageOf, ProducerError } from '../../api/errors.ts'
+import { formatAddress } from '../../config/addresses.ts'
+import type { Address } from '../../host.ts'
+import type { Runtime } from '../runtime.ts'
+import { NEVER } from '../scheduler.ts'
+import { Endpoint, type EndpointListener } from './broker-channel.ts'
+import type { Connection } from './connection.ts'
+import { Continuity } from './continuity.ts'
+import { misroutedFault, Peer } from './node.ts'
+
+/** A dial or a request that has taken this long no longer keeps us from trying another broker. */
+export const PATIENCE_MS = 1000
+/** When every open connection has given this many answers that bring no progress, another broker is dialled. */
+const FRUITLESS_BEFORE_DIAL = 2
+/** The seeds must lead to another cluster for this long before it takes the place of one that still answers. */
+const DEFECTION_MS = 60_000
+
+/** A broker's two connections: high-priority topics have their own, so that they never queue behind bulk requests. */
+export interface Broker {
+  readonly peer: Peer
+  readonly normal: Endpoint
+  readonly high: Endpoint
+}
+
+/** Of two with a usable connection: the one passed over longer ago, or else the less busy. */
+function isBetter(one: Endpoint, other: Endpoint): boolean {
+  if (one.passedOverAtMs !== other.passedOverAtMs) return one.passedOverAtMs < other.passedOverAtMs
+  return (one.connection as Connection).inFlight < (other.connection as Connection).inFlight
+}
+
+/** The seeds and the brokers that metadata names, and whether any of them can be reached. */
+export class Brokers implements EndpointListener {
+  readonly byId = new Map<number, Broker>()
+  readonly continuity = new Continuity()
+  state: 'idle' | 'online' | 'offline' = 'idle'
+  everAnswered = false
+  /** Why the latest dial failed. Cleared by any answer. */
+  lastFault: ProducerError | null = null
+  /** A fault that waiting cannot mend, such as a wrong password. The engine takes it and fails what waits. */
+  hopeless: ProducerError | null = null
+  /** The ids of brokers that may have hung up because they lead no longer. The engine takes them. */
+  readonly suspects: number[] = []
+  /** Rises whenever a broker leaves or moves. */
+  generation = 0
+  readonly #runtime: Runtime
+  readonly #connections = new Set<Connection>()
+  #seeds = new Map<string, Endpoint>()
+  #resolving = false
+  #resolvedAtMs = Number.NEGATIVE_INFINITY
+  #resolveAtMs = Number.NEGATIVE_INFINITY
+  #resolveFailures = 0
+  #nextSpareDialAtMs = Number.NEGATIVE_INFINITY
+  /** The first and the latest of a run of answers in which a seed named another cluster. */
+  #strangers: { readonly sinceMs: number; readonly atMs: number } | null = null
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime
+  }
+
+  get isDialing(): boolean {
+    return this.#resolving || this.#candidates().some(({ connection }) => connection?.state === 'connecting')
+  }
+
+  get seeds(): Iterable<Endpoint> {
+    return this.#seeds.values()
+  }
+
+  /**
+   * A connection for a request that any broker can answer, avoiding those that are stuck or unhelpful. With `mayDial` it sees to it
+   * that there will be one, and that a pump follows.
+   */
+  anyConnection(mayDial: boolean): Connection | null {
+    const { nowMs } = this.#runtime.scheduler
+    let best: Endpoint | null = null
+    let slow: Connection | null = null
+    for (const endpoint of this.#candidates()) {
+      const connection = endpoint.usable()
+      if (connection === null) continue
+      if (nowMs - connection.busySinceMs > PATIENCE_MS || nowMs < connection.throttledUntilMs) {
+        if (slow === null || connection.busySinceMs > slow.busySinceMs) slow = connection
+      } else if (best === null || isBetter(endpoint, best)) best = endpoint
+    }
+    if (best === null) return !mayDial || this.#dialAnother() ? null : slow
+    if (mayDial && best.fruitlessAnswers >= FRUITLESS_BEFORE_DIAL && nowMs >= this.#nextSpareDialAtMs) {
+      if (this.#dialAnother()) this.#nextSpareDialAtMs = nowMs + PATIENCE_MS
+    }
+    return best.connection
+  }
+
+  /** The connection's answer brought no progress, so others are asked first, and in the end it is given up. */
+  passOver(connection: Connection): void {
+    this.#endpointOf(connection)?.passOver()
+  }
+
+  /** As `passOver`, for an answer that holds records back. What the connection took before no longer saves it. */
+  refusedWrites(connection: Connection): void {
+    this.#endpointOf(connection)?.produced(false)
+  }
+
+  /**
+   * Takes the cluster id that a connection has given. Returns false, and closes the connection, if it leads to a
+   * stranger. Only a seed can say that another cluster is ours now, as a broker's old address may go to anyone.
+   */
+  verify(connection: Connection, clusterId: string | null): boolean {
+    const known = this.continuity.clusterId
+    if (clusterId !== null && known !== null && clusterId !== known) {
+      if (connection.peer.id !== null || this.#staysLoyal(connection)) {
+        connection.close(misroutedFault(connection.peer, `cluster ${clusterId}, not ${known}`))
+        return false
+      }
+      this.#runtime.watcher.log('warn', `The cluster's id changed from ${known} to ${clusterId}.`)
+      for (const other of this.#connections) if (other !== connection) other.close(null)
+      for (const id of this.byId.keys()) this.#remove(id)
+    }
+    if (clusterId !== null) this.continuity.adopt(clusterId)
+    connection.isVerified = true
+    return true
+  }
+
+  /** Whether every broker and seed has failed a dial since `sinceMs`. */
+  allFailedSince(sinceMs: number): boolean {
+    if (this.#seeds.size === 0 && (this.#resolveFailures === 0 || this.#resolvedAtMs < sinceMs)) return false
+    return this.#candidates().every(({ dialFailedAtMs }) => dialFailedAtMs !== null && dialFailedAtMs >= sinceMs)
+  }
+
+  /** Takes the full list of brokers from a Metadata reply. */
+  replace(brokers: readonly BrokerEndpoint[], source: Peer): void {
+    const ids = new Set(brokers.map(({ nodeId }) => nodeId))
+    for (const id of this.byId.keys()) if (!ids.has(id)) this.#remove(id)
+    for (const broker of brokers) this.learn(broker, source)
+  }
+
+  /** Takes one broker's address. Returns null for one that cannot be dialled. */
+  learn({ nodeId, host, port }: Address & { nodeId: number }, source: Peer): Broker | null {
+    const known = this.byId.get(nodeId)
+    if (known?.peer.address.host === host && known.peer.address.port === port) return known
+    this.#remove(nodeId)
+    if (host === '' || port < 1 || port > 65_535) return null
+    const seed = this.#seeds.get(formatAddress({ host, port }))
+    const peer = new Peer({ host, port }, nodeId, source.label, seed?.peer.counters)
+    const broker = {
+      peer,
+      normal: new Endpoint(this.#runtime, peer, this),
+      high: new Endpoint(this.#runtime, peer, this),
+    }
+    if (seed !== undefined) broker.normal.adopt(seed)
+    this.byId.set(nodeId, broker)
+    return broker
+  }
+
+  /** Forgets the cluster and starts again from the seeds (KIP-1102). */
+  rebootstrap(): void {
+    this.#runtime.host.reached?.('rebootstrap')
+    for (const id of this.byId.keys()) this.#remove(id)
+    for (const seed of this.#seeds.values()) seed.retire()
+    this.#seeds.clear()
+  }
+
+  closeAll(): void {
+    for (const connection of this.#connections) connection.close(null)
+  }
+
+  opened(connection: Connection): void {
+    this.#connections.add(connection)
+  }
+
+  closed(connection: Connection, fault: ProducerError | null): void {
+    this.#connections.delete(connection)
+    if (fault?.kafkaCode !== 'REBOOTSTRAP_REQUIRED' || connection.peer.id === null) return
+    if (!this.#stillAnswers(connection)) this.rebootstrap()
+  }
+
+  answered(peer: Peer): void {
+    this.lastFault = null
+    if (this.state === 'online') return
+    if (this.state === 'offline') this.#runtime.watcher.log('info', `Back online: ${peer.label} answers.`)
+    this.state = 'online'
+    this.everAnswered = true
+    this.#runtime.watcher.emit('online', { broker: peer.label, brokerId: peer.id })
+  }
+
+  hungUp({ id }: Peer): void {
+    if (id !== null) this.suspects.push(id)
+  }
+
+  dialFailed(fault: ProducerError): void {
+    this.#nextSpareDialAtMs = -NEVER
+    this.#noteFailure(fault)
+    if (this.everAnswered || fault.retriable) return
+    // One seed's verdict on the credentials holds for all. Other faults may be that seed's alone.
+    const allRefuse = this.#candidates().every(({ lastFault }) => lastFault !== null && !lastFault.retriable)
+    if (fault.code === 'AUTHENTICATION_FAILED' || allRefuse) this.hopeless = fault
+  }
+
+  #noteFailure(fault: ProducerError): void {
+    this.lastFault = fault
+    if (this.state === 'offline' || !this.allFailedSince(Number.NEGATIVE_INFINITY)) return
+    this.state = 'offline'
+    this.#runtime.watcher.emit('offline', { error: fault })
+    this.#runtime.watcher.log('warn', `No broker can be reached. ${fault.message}`)
+  }
+
+  /**
+   * Whether some other connection to the cluster that we know is open, and not stuck. An idle one may have died
+   * unseen, so it is given a request, which tells by the next time.
+   */
+  #stillAnswers(except: Connection): boolean {
+    const { nowMs } = this.#runtime.scheduler
+    const alive = [...this.#connections].filter(
+      (other) =>
+        other !== except && other.isVerified && other.state === 'ready' && nowMs - other.busySinceMs <= PATIENCE_MS,
+    )
+    for (const other of alive) if (other.inFlight === 0) other.sendHeartbeat()
+    return alive.length > 0
+  }
+
+  #staysLoyal(seed: Connection): boolean {
+    const { nowMs } = this.#runtime.scheduler
+    const run = this.#strangers
+    const sinceMs = run !== null && nowMs - run.atMs < DEFECTION_MS ? run.sinceMs : nowMs
+    this.#strangers = { sinceMs, atMs: nowMs }
+    return nowMs - sinceMs < DEFECTION_MS && this.#stillAnswers(seed)
+  }
+
+  #endpointOf(connection: Connection): Endpoint | undefined {
+    const endpoints = [...this.#candidates(), ...Array.from(this.byId.values(), ({ high }) => high)]
+    return endpoints.find((endpoint) => endpoint.connection === connection)
+  }
+
+  /** By address: when an open connection last added to a run of answers that brought no progress. */
+  #unhelpful(): Map<string, number> {
+    const open = this.#candidates().filter(({ connection }) => connection?.state === 'ready')
+    const fruitless = open.filter(({ fruitlessAnswers }) => fruitlessAnswers >= FRUITLESS_BEFORE_DIAL)
+    return new Map(fruitless.map(({ peer, passedOverAtMs }) => [peer.label, passedOverAtMs]))
+  }
+
+  #candidates(): Endpoint[] {
+    return [...Array.from(this.byId.values(), ({ normal }) => normal), ...this.#seeds.values()]
+  }
+
+  /** Dials the endpoint that has waited longest, so the seeds get their turn when the brokers fail (KIP-899). */
+  #dialAnother(): boolean {
+    const { scheduler, host } = this.#runtime
+    const unhelpful = this.#unhelpful()
+    // A seed may be the very broker that we want to get away from.
+    const turnOf = ({ peer, dialedAtMs }: Endpoint): number => (unhelpful.has(peer.label) ? NEVER : dialedAtMs)
+    this.#refreshSeeds(unhelpful)
+    let next: Endpoint | null = null
+    let retryAtMs = NEVER
+    for (const endpoint of this.#candidates()) {
+      const patientUntilMs = endpoint.dialedAtMs + PATIENCE_MS
+      if (endpoint.connection?.state === 'connecting' && scheduler.nowMs < patientUntilMs) {
+        scheduler.pumpBy(patientUntilMs)
+        return true
+      }
+      if (endpoint.connection !== null) continue
+      if (endpoint.retryAtMs > scheduler.nowMs) retryAtMs = Math.min(retryAtMs, endpoint.retryAtMs)
+      else if (next === null || turnOf(endpoint) < turnOf(next)) next = endpoint
+    }
+    scheduler.pumpBy(next === null ? retryAtMs : scheduler.nowMs + PATIENCE_MS)
+    if (next === null) return false
+    if (next.peer.id === null && this.byId.size > 0) host.reached?.('rebootstrap')
+    next.demand()
+    return true
+  }
+
+  /** Asks for the seeds at first, and again whenever all of them have failed or brought no progress. */
+  #refreshSeeds(unhelpful: ReadonlyMap<string, number>): void {
+    const { scheduler, host } = this.#runtime
+    const spent = [...this.#seeds.values()].every(
+      ({ dialFailedAtMs, givenUpAtMs, peer }) =>
+        Math.max(dialFailedAtMs ?? -NEVER, givenUpAtMs, unhelpful.get(peer.label) ?? -NEVER) > this.#resolvedAtMs,
+    )
+    if (this.#resolving || !spent) return
+    if (scheduler.nowMs < this.#resolveAtMs) {
+      scheduler.pumpBy(this.#resolveAtMs)
+      return
+    }
+    this.#resolving = true
+    host.resolveSeeds((result) => scheduler.handle(() => this.#takeSeeds(result)))
+  }
+
+  #takeSeeds(result: readonly Address[] | Error): void {
+    const { scheduler } = this.#runtime
+    this.#resolving = false
+    this.#resolvedAtMs = scheduler.nowMs
+    this.#resolveFailures = result instanceof Error ? this.#resolveFailures + 1 : 0
+    this.#resolveAtMs = scheduler.backoffUntilMs(this.#resolveFailures + 1)
+    if (result instanceof Error) {
+      const message = `The brokers function failed: ${messageOf(result)}`
+      this.#noteFailure(new ProducerError('CONNECTION_FAILED', message, { retriable: true, cause: result }))
+      return
+    }
+    const old = this.#seeds
+    this.#seeds = new Map()
+    if (result.some((address) => !old.has(formatAddress(address)))) this.#nextSpareDialAtMs = -NEVER
+    for (const address of result) {
+      const label = formatAddress(address)
+      this.#seeds.set(label, old.get(label) ?? new Endpoint(this.#runtime, new Peer(address, null, null), this))
+    }
+    for (const [label, seed] of old) if (!this.#seeds.has(label)) seed.retire()
+  }
+
+  #remove(id: number): void {
+    const broker = this.byId.get(id)
+    if (broker === undefined) return
+    this.byId.delete(id)
+    this.generation++
+    broker.normal.retire()
+    broker.high.retire()
+  }
+}

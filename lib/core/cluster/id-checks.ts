@@ -1,0 +1,134 @@
+import { METADATA, type MetadataResponse } from '../../../protocol/api/metadata.ts'
+import { NONE, UNKNOWN_TOPIC_OR_PARTITION } from '../../../protocol/error-codes.ts'
+import { ProducerError } from '../../api/errors.ts'
+import type { Runtime } from '../runtime.ts'
+import type { Brokers } from './brokers.ts'
+import type { Connection } from './connection.ts'
+import { refusal } from './node.ts'
+import type { TopicView } from './topic-metadata.ts'
+
+/** What is known of the cluster behind one connection. */
+class Check {
+  readonly passed = new WeakSet<TopicView>()
+  readonly wanted = new Set<TopicView>()
+  isAsking = false
+  failures = 0
+  retryAtMs = Number.NEGATIVE_INFINITY
+  fault: ProducerError | null = null
+}
+
+/** The owner of the topic views, which hears of an answer that does not agree with them. */
+export interface IdCheckListener {
+  want(view: TopicView): void
+  take(connection: Connection, response: MetadataResponse, views: TopicView[], askedAtMs: number): void
+}
+
+/**
+ * An address can come to lead to another cluster, where this producer's id belongs to someone else. So before a
+ * connection carries that id, it is asked for the ids of its cluster and of the topics to be written to.
+ */
+export class IdChecks {
+  readonly #runtime: Runtime
+  readonly #brokers: Brokers
+  readonly #listener: IdCheckListener
+  readonly #checks = new WeakMap<Connection, Check>()
+  readonly #due = new Set<Connection>()
+
+  constructor(runtime: Runtime, brokers: Brokers, listener: IdCheckListener) {
+    this.#runtime = runtime
+    this.#brokers = brokers
+    this.#listener = listener
+  }
+
+  /** Whether the connection leads to our cluster, and to this very topic. If that is not known, `pump` will ask. */
+  passes(connection: Connection, view: TopicView | null = null): boolean {
+    // An id learnt while the connection was open is no older than the connection.
+    const needsTopic = view !== null && view.id !== null && view.idSerial < connection.serial
+    if (connection.isVerified && !needsTopic) return true
+    const check = this.#checkOf(connection)
+    if (connection.isVerified && check.passed.has(view as TopicView)) return true
+    if (needsTopic) check.wanted.add(view)
+    this.#due.add(connection)
+    return false
+  }
+
+  /** Why the connection's last check did not pass. */
+  faultOn(connection: Connection): ProducerError | null {
+    return this.#checks.get(connection)?.fault ?? null
+  }
+
+  /** The connection has given this view's id. */
+  note(connection: Connection, view: TopicView): void {
+    this.#checkOf(connection).passed.add(view)
+    view.confirmedSerial = connection.serial
+  }
+
+  pump(): void {
+    const { scheduler } = this.#runtime
+    for (const connection of this.#due) {
+      const check = this.#checkOf(connection)
+      if (connection.state !== 'ready') scheduler.requestPump()
+      else if (scheduler.nowMs < check.retryAtMs) scheduler.pumpBy(check.retryAtMs)
+      else if (!check.isAsking) this.#ask(connection, check)
+    }
+    this.#due.clear()
+  }
+
+  #checkOf(connection: Connection): Check {
+    let check = this.#checks.get(connection)
+    if (check === undefined) {
+      check = new Check()
+      this.#checks.set(connection, check)
+    }
+    return check
+  }
+
+  #ask(connection: Connection, check: Check): void {
+    const askedAtMs = this.#runtime.scheduler.nowMs
+    const views = [...check.wanted].filter((view) => !check.passed.has(view))
+    const request = { topics: views.map(({ name }) => name), allowAutoTopicCreation: false }
+    check.wanted.clear()
+    check.isAsking = true
+    connection.send(METADATA, connection.versionOf(METADATA) as number, request, (response) => {
+      check.isAsking = false
+      if (response instanceof ProducerError) {
+        for (const view of views) this.#listener.want(view)
+        return
+      }
+      check.fault = this.#compare(connection, response, views, askedAtMs)
+      if (check.fault === null) return
+      check.retryAtMs = this.#runtime.scheduler.backoffUntilMs(++check.failures)
+      this.#brokers.refusedWrites(connection)
+    })
+  }
+
+  /** Leaders are not taken from an answer that agrees, as this broker was not chosen for being well informed. */
+  #compare(
+    connection: Connection,
+    response: MetadataResponse,
+    views: TopicView[],
+    askedAtMs: number,
+  ): ProducerError | null {
+    const { label } = connection.peer
+    const replies = new Map(response.topics.map((topic) => [topic.name, topic]))
+    const isOther = (view: TopicView): boolean => (replies.get(view.name)?.topicId ?? view.id) !== view.id
+    if (response.errorCode !== NONE) {
+      this.#listener.take(connection, response, [], askedAtMs)
+      return refusal(label, 'to describe the cluster', response.errorCode)
+    }
+    if (!this.#brokers.verify(connection, response.clusterId)) return null
+    if (views.some(isOther)) this.#listener.take(connection, response, views.filter(isOther), askedAtMs)
+    let fault: ProducerError | null = null
+    for (const view of views) {
+      const reply = replies.get(view.name)
+      if (reply !== undefined && !isOther(view) && (reply.errorCode === NONE || reply.topicId !== null)) {
+        this.note(connection, view)
+        continue
+      }
+      const errorCode = reply?.errorCode || UNKNOWN_TOPIC_OR_PARTITION
+      fault = refusal(label, `to describe topic ${view.name}`, errorCode, null, '', { topic: view.name })
+      this.#listener.want(view)
+    }
+    return fault
+  }
+}

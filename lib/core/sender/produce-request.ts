@@ -1,0 +1,89 @@
+import {
+  type ProducePartition,
+  type ProducePartitionResponse,
+  type ProduceResponse,
+  type ProduceTopic,
+  produceFixedBytes,
+  producePartitionBytes,
+  produceTopicBytes,
+} from '../../../protocol/api/produce.ts'
+import type { Settings } from '../../config/settings.ts'
+import type { Batch } from '../accumulator/batch.ts'
+import type { TopicView } from '../cluster/topic-metadata.ts'
+import type { PartitionFlow } from './partition-sequencer.ts'
+
+export interface Attempt {
+  readonly flow: PartitionFlow
+  readonly batch: Batch
+  reply: ProducePartitionResponse | null
+}
+
+/** One topic's part, with its id as it was when sent, since that is how the reply will name it. */
+interface TopicPart extends ProduceTopic {
+  readonly partitions: ProducePartition[]
+  readonly attempts: Attempt[]
+}
+
+/** A Produce request being filled, at most one batch a partition, with its exact size on the wire. */
+export class ProduceDraft {
+  readonly version: number
+  readonly attempts: Attempt[] = []
+  readonly topics: TopicPart[] = []
+  bytes: number
+  /** It holds one batch, and no other request was unanswered when it was sent. */
+  isAlone = false
+  readonly #maxBytes: number
+  readonly #parts = new Map<TopicView, TopicPart>()
+
+  constructor(version: number, { clientId, transactionalId, maxRequestBytes }: Settings) {
+    this.version = version
+    this.bytes = produceFixedBytes(version, clientId, transactionalId)
+    this.#maxBytes = maxRequestBytes
+  }
+
+  /** Adds a packed batch if it fits. The first always does. */
+  tryAdd(flow: PartitionFlow, batch: Batch): boolean {
+    const { view } = flow
+    let part = this.#parts.get(view)
+    const addedBytes =
+      producePartitionBytes(this.version, batch.wireBytes, part?.partitions.length ?? 0) +
+      (part === undefined ? produceTopicBytes(this.version, view.name, this.topics.length) : 0)
+    if (this.attempts.length > 0 && this.bytes + addedBytes > this.#maxBytes) return false
+    if (part === undefined) {
+      part = { name: view.name, topicId: view.id, partitions: [], attempts: [] }
+      this.#parts.set(view, part)
+      this.topics.push(part)
+    }
+    const attempt = { flow, batch, reply: null }
+    part.partitions.push({ partition: flow.queue.partition, records: batch.bytes.subarray(0, batch.wireBytes) })
+    part.attempts.push(attempt)
+    this.attempts.push(attempt)
+    this.bytes += addedBytes
+    return true
+  }
+
+  /** Gives each attempt its part of the response, which lists them in no particular order. */
+  match(response: ProduceResponse): void {
+    let byTopic: Map<string | null, TopicPart> | undefined
+    for (const [position, topic] of response.topics.entries()) {
+      const key = topic.topicId ?? topic.name
+      const keyOf = (part: TopicPart | undefined): string | null | undefined =>
+        topic.name === null ? part?.topicId : part?.name
+      if (keyOf(this.topics[position]) !== key)
+        byTopic ??= new Map(this.topics.map((part) => [keyOf(part) ?? null, part]))
+      const part = byTopic === undefined ? this.topics[position] : byTopic.get(key)
+      if (part !== undefined) matchPartitions(part.attempts, topic.partitions)
+    }
+  }
+}
+
+function matchPartitions(attempts: readonly Attempt[], replies: readonly ProducePartitionResponse[]): void {
+  let byPartition: Map<number, Attempt> | undefined
+  for (const [position, reply] of replies.entries()) {
+    if (attempts[position]?.flow.queue.partition !== reply.partition) {
+      byPartition ??= new Map(attempts.map((attempt) => [attempt.flow.queue.partition, attempt]))
+    }
+    const attempt = byPartition === undefined ? attempts[position] : byPartition.get(reply.partition)
+    if (attempt !== undefined) attempt.reply = reply
+  }
+}

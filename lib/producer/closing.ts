@@ -1,0 +1,71 @@
+import { ProducerError } from '../api/errors.ts'
+import { Alarm, NEVER } from '../core/scheduler.ts'
+import { closedError, type Hub } from './lifecycle.ts'
+
+/** Once the time limit has passed, handlers get this long to deal with the last reports. */
+const HANDLER_GRACE_MS = 2000
+
+/** Delivers what is pending within `timeoutMs`, fails the rest, and frees everything. */
+export async function closeProducer(
+  hub: Hub,
+  timeoutMs: number,
+  endTransaction: () => Promise<void> | undefined,
+): Promise<void> {
+  const { engine, handlers } = hub
+  const { scheduler, host } = engine
+  hub.phase = 'closing'
+  hub.reviewWariness()
+  hub.wakeAll()
+  handlers.tracesAll = true
+  engine.holdProcess()
+  engine.inquiries.failAll(closedError())
+  const inTime = await new Promise<boolean>((resolve) => {
+    let transactionEnded = false
+    // A handler may write more, so the end is when neither records nor handlers are left.
+    const check = (): void => {
+      const delivered = engine.dispatcher.pendingRecords === 0 || engine.crash !== null
+      if (transactionEnded && handlers.busy === 0 && delivered) resolve(true)
+    }
+    hub.onPumped = check
+    handlers.onIdle = check
+    engine.dispatcher.hurry(NEVER)
+    scheduler.set(new Alarm(() => resolve(false)), host.nowMs() + timeoutMs)
+    Promise.resolve(endTransaction()).then(() => {
+      transactionEnded = true
+      check()
+    })
+  })
+
+  hub.phase = 'closed'
+  const message = `The producer was closed, and its time limit (${timeoutMs} ms) ran out first. Give close() longer, or no limit.`
+  const cause = engine.brokers.lastFault ?? undefined
+  const error = inTime
+    ? closedError()
+    : new ProducerError('CLOSED', `${message} ${cause?.message ?? ''}`.trimEnd(), { retriable: true, cause })
+  scheduler.handle(() => engine.shutDown(error))
+  const handlersDone = handlers.busy === 0 || (await awaitHandlers(hub))
+  // Sockets let go of their buffers only in a later turn.
+  await new Promise<void>((resolve) => host.defer(resolve))
+  for (const tell of hub.onClosed) tell()
+  host.holdProcess(false)
+  host.dispose()
+  engine.dispatcher.packer.abandonJobs()
+  const untold = hub.untold.toError()
+  if (untold !== null) throw untold
+  if (!handlersDone) {
+    throw new ProducerError(
+      'HANDLER_FAILED',
+      `An onBatches handler was still running ${HANDLER_GRACE_MS} ms after close's time limit.`,
+    )
+  }
+}
+
+function awaitHandlers({ engine, handlers }: Hub): Promise<boolean> {
+  return new Promise((resolve) => {
+    const cancel = engine.host.startTimer(HANDLER_GRACE_MS, () => resolve(false))
+    handlers.onIdle = (): void => {
+      cancel()
+      resolve(true)
+    }
+  })
+}

@@ -1,0 +1,127 @@
+import { ProducerError } from '../api/errors.ts'
+import type { Budget } from '../core/accumulator/budget.ts'
+import type { Engine } from '../core/engine.ts'
+import { Untold } from './failures.ts'
+import { HandlerCalls } from './handler-calls.ts'
+import type { Interceptor } from './intercept.ts'
+import { RefusalPacer } from './refusal-pacer.ts'
+
+/** What the scopes of one producer share. */
+export class Hub {
+  readonly engine: Engine
+  readonly budget: Budget
+  readonly untold: Untold
+  readonly refusals: RefusalPacer
+  readonly handlers = new HandlerCalls()
+  interceptors: readonly Interceptor[] = []
+  /** Rises with every flush of any scope, so that one comparison tells a scope that its spans are still open. */
+  flushCount = 0
+  droppedRecords = 0
+  phase: 'open' | 'closing' | 'closed' = 'open'
+  /** The failure that stopped the whole producer. */
+  stoppedBy: ProducerError | null = null
+  /** False while any record would be accepted as it is, which spares the usual record every check of state. */
+  isWary = false
+  /** Told of each pump's end, during `close`. */
+  onPumped: (() => void) | null = null
+  /** Told when `close` has ended: each `sendAll` that still pulls, as its source may never yield again. */
+  readonly onClosed = new Set<() => void>()
+  /** Those who wait for room, by topic; `null` stands for every topic. */
+  readonly #drains = new Map<string | null, Set<() => void>>()
+  #waitingFlushes = 0
+  #releaseProcess: (() => void) | null = null
+
+  constructor(engine: Engine) {
+    this.engine = engine
+    this.budget = engine.accumulator.store.budget
+    this.untold = new Untold(engine.host)
+    this.refusals = new RefusalPacer(engine.host)
+    this.reviewWariness()
+  }
+
+  reviewWariness(): void {
+    const { failWhenOffline, transactionalId } = this.engine.settings
+    const isRunning = this.phase === 'open' && this.stoppedBy === null
+    this.isWary = !isRunning || failWhenOffline || transactionalId !== null || this.interceptors.length > 0
+  }
+
+  /** One hold on the process serves every flush that waits. */
+  countFlushes(change: 1 | -1): void {
+    this.#waitingFlushes += change
+    if (this.#waitingFlushes > 0) this.#releaseProcess ??= this.engine.holdProcess()
+    else {
+      this.#releaseProcess?.()
+      this.#releaseProcess = null
+    }
+  }
+
+  /** Why the producer takes no record just now, or `null`. */
+  refusal(): ProducerError | null {
+    const { brokers, settings } = this.engine
+    const outcome = 'not-written'
+    if (this.phase === 'closed' || (this.phase === 'closing' && !this.handlers.mayBeCaller()))
+      return closedError({ outcome })
+    if (this.stoppedBy !== null) return stoppedError('producer', this.stoppedBy)
+    if (!settings.failWhenOffline || brokers.state !== 'offline') return null
+    const cause = brokers.lastFault ?? undefined
+    const message = `No broker can be reached, and whenOffline is 'fail'. Try again after the online event. ${cause?.message ?? ''}`
+    return new ProducerError('OFFLINE', message.trimEnd(), { retriable: true, outcome, cause })
+  }
+
+  stop(error: ProducerError): void {
+    this.stoppedBy ??= error
+    this.reviewWariness()
+    this.wakeAll()
+  }
+
+  /** Whether `write` would return `false` for this topic, or for any. */
+  isCongested(name: string | null): boolean {
+    const { topics, store } = this.engine.accumulator
+    const { budget } = store
+    if (name === null) return budget.heldBytes > 0 && [...topics.values()].some((topic) => budget.isCongested(topic))
+    const topic = topics.get(name)
+    return topic !== undefined && budget.isCongested(topic)
+  }
+
+  /** Calls `wake` from a later pump, once there is room. Returns its canceller. */
+  awaitRoom(name: string | null, wake: () => void): () => void {
+    const { dispatcher, scheduler, settings } = this.engine
+    const waiters = this.#drains.get(name) ?? new Set()
+    this.#drains.set(name, waiters.add(wake))
+    // A batch that lingers for records which the writer is holding back would wait in vain.
+    const lingers = name === null || (settings.topics.get(name) ?? settings.topicDefaults).lingerMs !== 'auto'
+    if (lingers && this.isCongested(name)) dispatcher.hurry()
+    scheduler.requestPump()
+    return () => waiters.delete(wake)
+  }
+
+  pumped(): void {
+    const { crash, dispatcher } = this.engine
+    const fatal = crash ?? dispatcher.transactions?.fatal ?? null
+    if (fatal !== null && this.stoppedBy === null) this.stop(fatal)
+    for (const [name, waiters] of this.#drains) {
+      if (waiters.size > 0 && this.isCongested(name)) continue
+      this.#drains.delete(name)
+      for (const wake of waiters) wake()
+    }
+    this.onPumped?.()
+  }
+
+  wakeAll(): void {
+    for (const waiters of this.#drains.values()) for (const wake of waiters) wake()
+    this.#drains.clear()
+  }
+}
+
+export function closedError(details: { outcome?: 'not-written' } = {}): ProducerError {
+  return new ProducerError(
+    'CLOSED',
+    'The producer is closed. Make a new one, or call close() only after the last use.',
+    details,
+  )
+}
+
+export function stoppedError(what: 'producer' | 'scope', cause: ProducerError): ProducerError {
+  const message = `The ${what} has stopped, and a new one is needed. It stopped on this: ${cause.message}`
+  return new ProducerError('STOPPED', message, { outcome: 'not-written', cause })
+}

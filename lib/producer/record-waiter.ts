@@ -1,0 +1,92 @@
+import type { ProducerError } from '../api/errors.ts'
+import { Delivery } from '../api/records.ts'
+import type { Batch, Fate, Waiter } from '../core/accumulator/batch.ts'
+import { NO_PARTITION, type Topic } from '../core/accumulator/topic.ts'
+import type { Span } from './flush-tracker.ts'
+import type { OnSettled } from './intercept.ts'
+import type { Hub } from './lifecycle.ts'
+import { abortedError, listeningBytes, onAbort } from './signals.ts'
+
+/** The promise of a `send`, and the hooks of interceptors, for one record. */
+export class RecordWaiter implements Waiter {
+  batch: Batch | null = null
+  index = 0
+  timestampMs = Number.NaN
+  withdrawal: ProducerError | null = null
+  span: Span | null = null
+  hooks: OnSettled[] | null = null
+  readonly #hub: Hub
+  readonly #resolve: ((delivery: Delivery) => void) | null
+  #reject: ((error: ProducerError) => void) | null
+  #stopListening: (() => void) | null = null
+  /** For its hooks and its signal. The batch is charged for the waiter itself. */
+  #chargedBytes = 0
+
+  constructor(
+    hub: Hub,
+    resolve: ((delivery: Delivery) => void) | null,
+    reject: ((error: ProducerError) => void) | null,
+  ) {
+    this.#hub = hub
+    this.#resolve = resolve
+    this.#reject = reject
+  }
+
+  settled(batch: Batch, fate: Fate): void {
+    this.batch = null
+    this.#stopListening?.()
+    if (this.#chargedBytes > 0) this.#hub.budget.refundTopic(batch.queue.topic, this.#chargedBytes)
+    if (fate.kind === 'failed') {
+      if (this.#reject !== null && this.span?.failures) this.#hub.untold.told(this.span.failures, 1)
+      this.#reject?.(fate.error)
+      this.runHooks(fate.error, undefined)
+      return
+    }
+    const { topic, partition } = batch.queue
+    const { baseOffset, logAppendTimeMs, logStartOffset } = fate
+    const offset = baseOffset === null ? null : baseOffset + BigInt(this.index)
+    const delivery = new Delivery(
+      topic.name,
+      partition,
+      offset,
+      logAppendTimeMs ?? this.timestampMs,
+      logAppendTimeMs,
+      logStartOffset,
+    )
+    this.#resolve?.(delivery)
+    if (this.hooks !== null) this.runHooks(null, delivery)
+  }
+
+  charge(topic: Topic, bytes: number): void {
+    this.#chargedBytes += bytes
+    this.#hub.budget.chargeTopic(topic, bytes)
+  }
+
+  runHooks(error: ProducerError | null, delivery: Delivery | undefined): void {
+    const { watcher, scheduler } = this.#hub.engine
+    for (const hook of this.hooks ?? [])
+      scheduler.afterPump(() => watcher.guard('An onSettled hook', () => hook(error, delivery)))
+  }
+
+  /** Aborting withdraws a record that was never sent, and otherwise only stops the wait. */
+  abortOn(signal: AbortSignal, topic: Topic): void {
+    this.charge(topic, listeningBytes(signal))
+    const abort = (): void => {
+      const { partition } = (this.batch as Batch).queue
+      if (
+        this.#hub.engine.dispatcher.withdraw(this, abortedError(signal, 'The record was withdrawn before it was sent.'))
+      )
+        return
+      const details = {
+        outcome: 'unknown',
+        topic: topic.name,
+        partition: partition === NO_PARTITION ? undefined : partition,
+      } as const
+      this.#reject?.(abortedError(signal, 'The record had been sent already, and may yet be stored.', details))
+      this.#reject = null
+    }
+    // The record's own getters, serializers or partitioner may have aborted it.
+    if (signal.aborted) abort()
+    else this.#stopListening = onAbort(signal, abort)
+  }
+}

@@ -1,0 +1,169 @@
+import type { Api, Throttled } from '../../../protocol/api/api.ts'
+import { FIND_COORDINATOR, type FindCoordinatorRequest } from '../../../protocol/api/find-coordinator.ts'
+import * as Kafka from '../../../protocol/error-codes.ts'
+import { ProducerError } from '../../api/errors.ts'
+import type { Endpoint } from '../../core/cluster/broker-channel.ts'
+import { type Brokers, PATIENCE_MS } from '../../core/cluster/brokers.ts'
+import type { Connection } from '../../core/cluster/connection.ts'
+import { unsupported } from '../../core/cluster/handshake.ts'
+import type { IdChecks } from '../../core/cluster/id-checks.ts'
+import { refusal } from '../../core/cluster/node.ts'
+import type { Runtime } from '../../core/runtime.ts'
+
+const MOVED: readonly number[] = [Kafka.COORDINATOR_NOT_AVAILABLE, Kafka.NOT_COORDINATOR, Kafka.REQUEST_TIMED_OUT]
+
+const REMEDIES: Readonly<Record<number, string>> = {
+  [Kafka.TRANSACTIONAL_ID_AUTHORIZATION_FAILED]: 'Grant this principal Write and Describe on the transactional id.',
+  [Kafka.CLUSTER_AUTHORIZATION_FAILED]: 'Grant this principal IdempotentWrite on the cluster.',
+  [Kafka.TOPIC_AUTHORIZATION_FAILED]:
+    'Grant this principal Write on the topics produced to, and Read on those consumed.',
+  [Kafka.GROUP_AUTHORIZATION_FAILED]: 'Grant this principal Read on the consumer group.',
+  [Kafka.INVALID_TRANSACTION_TIMEOUT]: "Lower transactionTimeoutMs to the broker's transaction.max.timeout.ms or less.",
+  [Kafka.ILLEGAL_GENERATION]: 'The group has rebalanced. Abort, and consume again from the committed offsets.',
+  [Kafka.UNKNOWN_MEMBER_ID]: 'The consumer has left its group. Abort, and consume again from the committed offsets.',
+  [Kafka.FENCED_INSTANCE_ID]: 'Another consumer has joined with this groupInstanceId. Abort, and close this one.',
+  [Kafka.COORDINATOR_NOT_AVAILABLE]:
+    'If this lasts, check that the cluster has as many brokers as transaction.state.log.replication.factor.',
+}
+
+/** One request to a coordinator. */
+export interface Errand<Request, Response extends Throttled> {
+  readonly to: FindCoordinatorRequest
+  readonly api: Api<Request, Response>
+  /** The versions that keep the transaction's guarantees. */
+  readonly minVersion?: number
+  readonly maxVersion?: number
+  /** Completes "Broker … refused". */
+  readonly what: string
+  readonly request: Request
+  errorCodeOf(response: Response): number
+  succeeded(response: Response, connection: Connection): void
+  /** The coordinator will never grant it. */
+  refused(error: ProducerError): void
+  /** It will be sent again, and this attempt may have taken effect. If `abandoned`, it may yet, at any time. */
+  inDoubt?(abandoned: boolean): void
+}
+
+/** Finds coordinators and carries one request at a time to them, with the retries that are the same for all. */
+export class Coordinators {
+  /** A request is out. */
+  busy = false
+  lastFault: ProducerError | null = null
+  readonly #runtime: Runtime
+  readonly #brokers: Brokers
+  readonly #checks: IdChecks
+  /** The transaction's coordinator, and that of the last group used. */
+  readonly #known = new Map<string, { key: string; endpoint: Endpoint; failures: number; foundAtMs: number }>()
+  /** The connection that last named a coordinator. */
+  #informant: Connection | null = null
+  #failures = 0
+  #retryAtMs = Number.NEGATIVE_INFINITY
+
+  constructor(runtime: Runtime, brokers: Brokers, checks: IdChecks) {
+    this.#runtime = runtime
+    this.#brokers = brokers
+    this.#checks = checks
+  }
+
+  /** Takes the errand one step further, if it can now. The caller offers it again in each pump until it is settled. */
+  run<Request, Response extends Throttled>(errand: Errand<Request, Response>, mayDial: boolean): void {
+    const { scheduler } = this.#runtime
+    if (scheduler.nowMs < this.#retryAtMs) {
+      scheduler.pumpBy(this.#retryAtMs)
+      return
+    }
+    const { keyType, key } = errand.to
+    const known = this.#known.get(keyType)
+    if (known?.key !== key || known.endpoint.retired) {
+      this.#find(errand, mayDial)
+      return
+    }
+    const connection = mayDial ? known.endpoint.demand() : known.endpoint.usable()
+    if (connection === null) {
+      if (!mayDial) return
+      // A coordinator that cannot be reached has probably been replaced.
+      scheduler.pumpBy(known.foundAtMs + PATIENCE_MS)
+      if (known.endpoint.failures <= known.failures && scheduler.nowMs < known.foundAtMs + PATIENCE_MS) return
+      this.#forget(keyType)
+      this.#backOff(known.endpoint.lastFault ?? this.lastFault)
+    } else if (scheduler.nowMs < connection.throttledUntilMs) scheduler.pumpBy(connection.throttledUntilMs)
+    else this.#send(errand, connection)
+  }
+
+  #find(errand: Pick<Errand<unknown, Throttled>, 'to' | 'refused'>, mayDial: boolean): void {
+    const connection = this.#brokers.anyConnection(mayDial)
+    if (connection === null) return
+    const { to } = errand
+    this.#informant = connection
+    this.#send(
+      {
+        to,
+        api: FIND_COORDINATOR,
+        minVersion: 1,
+        what: `to name the coordinator of ${to.keyType === 'group' ? 'group' : 'transactional id'} ${to.key}`,
+        request: to,
+        errorCodeOf: ({ errorCode }) => errorCode,
+        succeeded: (response, { peer }) => {
+          const endpoint = this.#brokers.learn(response, peer)?.normal
+          const foundAtMs = this.#runtime.scheduler.nowMs
+          if (endpoint === undefined)
+            this.#backOff(refusal(peer.label, 'to name a coordinator', Kafka.COORDINATOR_NOT_AVAILABLE))
+          else this.#known.set(to.keyType, { key: to.key, endpoint, failures: endpoint.failures, foundAtMs })
+        },
+        refused: errand.refused,
+      },
+      connection,
+    )
+  }
+
+  #send<Request, Response extends Throttled>(errand: Errand<Request, Response>, connection: Connection): void {
+    const version = connection.versionOf(errand.api, errand.maxVersion)
+    if (version === null || version < (errand.minVersion ?? 0)) {
+      const remedy = `It cannot be asked ${errand.what}. Transactions need Kafka 1.0, and group metadata with offsets 2.5.`
+      errand.refused(unsupported(connection.peer, errand.api, remedy))
+      this.#runtime.scheduler.requestPump()
+      return
+    }
+    if (!this.#checks.passes(connection)) return
+    this.busy = true
+    connection.send(errand.api, version, errand.request, (response) => {
+      this.busy = false
+      const errorCode = response instanceof ProducerError ? null : errand.errorCodeOf(response)
+      if (errorCode === Kafka.NONE) {
+        if (errand.api.key !== FIND_COORDINATOR.key) {
+          this.#failures = 0
+          this.lastFault = null
+        }
+        errand.succeeded(response as Response, connection)
+        return
+      }
+      const error =
+        errorCode === null
+          ? (response as ProducerError)
+          : refusal(connection.peer.label, errand.what, errorCode, null, REMEDIES[errorCode])
+      if (errorCode !== null && !Kafka.isRetriable(errorCode)) {
+        errand.refused(error)
+        return
+      }
+      errand.inDoubt?.(errorCode === null)
+      if (errorCode === Kafka.NOT_COORDINATOR && connection !== this.#informant) this.#brokers.passOver(connection)
+      if (errorCode === null || MOVED.includes(errorCode)) this.#forget(errand.to.keyType)
+      // The previous transaction takes only milliseconds to complete.
+      this.#backOff(error, errorCode === Kafka.CONCURRENT_TRANSACTIONS ? 1 : 10)
+    })
+  }
+
+  /** Whoever named that coordinator may be behind the times, so another broker is asked next. */
+  #forget(keyType: string): void {
+    this.#known.delete(keyType)
+    if (this.#informant !== null) this.#brokers.passOver(this.#informant)
+    this.#informant = null
+  }
+
+  #backOff(fault: ProducerError | null, baseMs?: number): void {
+    const { scheduler } = this.#runtime
+    this.lastFault = fault
+    this.#retryAtMs = scheduler.backoffUntilMs(++this.#failures, baseMs)
+    scheduler.pumpBy(this.#retryAtMs)
+  }
+}
