@@ -4,9 +4,9 @@ import type { Host } from '../host.ts'
 import type { Accumulator } from './accumulator/accumulator.ts'
 import type { Topic } from './accumulator/topic.ts'
 import { Brokers } from './cluster/brokers.ts'
-import { Metadata } from './cluster/metadata-cache.ts'
-import { Inquiries } from './cluster/metadata-waiters.ts'
-import type { Runtime, Watcher } from './runtime.ts'
+import { MetadataCache } from './cluster/metadata-cache.ts'
+import { MetadataWaiters } from './cluster/metadata-waiters.ts'
+import type { EventSink, Runtime } from './runtime.ts'
 import { Alarm, NEVER, Scheduler } from './scheduler.ts'
 import { Dispatcher } from './sender/dispatcher.ts'
 
@@ -26,10 +26,10 @@ export class Engine implements Runtime {
   readonly host: Host
   readonly settings: Settings
   readonly scheduler: Scheduler
-  readonly watcher: Watcher
+  readonly events: EventSink
   readonly brokers: Brokers
-  readonly metadata: Metadata
-  readonly inquiries: Inquiries
+  readonly metadata: MetadataCache
+  readonly metadataWaiters: MetadataWaiters
   readonly dispatcher: Dispatcher
   readonly accumulator: Accumulator
   /** Set if the engine hit a bug of its own. It then does nothing more. */
@@ -40,10 +40,10 @@ export class Engine implements Runtime {
   #holdsProcess = false
   #serialAtLastSweep = 0
 
-  constructor(settings: Settings, host: Host, watcher: Watcher, listener: EngineListener) {
+  constructor(settings: Settings, host: Host, events: EventSink, listener: EngineListener) {
     this.host = host
     this.settings = settings
-    this.watcher = watcher
+    this.events = events
     this.#listener = listener
     this.scheduler = new Scheduler(
       host,
@@ -51,8 +51,8 @@ export class Engine implements Runtime {
       (thrown) => this.#crashed(thrown),
     )
     this.brokers = new Brokers(this)
-    this.metadata = new Metadata(this, this.brokers)
-    this.inquiries = new Inquiries(this, this.brokers, this.metadata)
+    this.metadata = new MetadataCache(this, this.brokers)
+    this.metadataWaiters = new MetadataWaiters(this, this.brokers, this.metadata)
     this.dispatcher = new Dispatcher(this, this.brokers, this.metadata)
     this.accumulator = this.dispatcher.accumulator
   }
@@ -71,8 +71,8 @@ export class Engine implements Runtime {
   shutDown(error: ProducerError): void {
     this.scheduler.stop()
     try {
-      this.inquiries.failAll(error)
-      this.dispatcher.transactions?.abandon(error)
+      this.metadataWaiters.failAll(error)
+      this.dispatcher.transactions?.shutDown(error)
       this.dispatcher.failAll(error)
     } finally {
       this.brokers.closeAll()
@@ -83,21 +83,21 @@ export class Engine implements Runtime {
   }
 
   #pump(): void {
-    const { dispatcher, brokers, inquiries, settings } = this
+    const { dispatcher, brokers, metadataWaiters, settings } = this
     const { transactions } = dispatcher
     this.accumulator.turnEnded()
-    if (brokers.hopeless !== null) {
-      inquiries.failAll(brokers.hopeless)
-      transactions?.unreachable(brokers.hopeless)
-      dispatcher.refused(brokers.hopeless)
-      brokers.hopeless = null
+    if (brokers.fatalError !== null) {
+      metadataWaiters.failAll(brokers.fatalError)
+      transactions?.unreachable(brokers.fatalError)
+      dispatcher.refused(brokers.fatalError)
+      brokers.fatalError = null
     }
     while (brokers.suspects.length > 0) this.metadata.doubtLeader(brokers.suspects.pop() as number)
     dispatcher.review()
     dispatcher.send()
-    inquiries.pump()
-    dispatcher.identities?.pump(!dispatcher.isDrained || transactions?.hasCalls === true)
-    const hasCalls = inquiries.size > 0 || transactions?.hasCalls === true
+    metadataWaiters.pump()
+    dispatcher.producerIds?.pump(!dispatcher.isDrained || transactions?.hasCalls === true)
+    const hasCalls = metadataWaiters.size > 0 || transactions?.hasCalls === true
     this.metadata.pump(hasCalls || !dispatcher.isDrained)
     this.#planSweep()
     this.#listener.pumped()
@@ -107,7 +107,7 @@ export class Engine implements Runtime {
   }
 
   #planSweep(): void {
-    const count = Math.max(this.accumulator.topics.size, this.metadata.views.size)
+    const count = Math.max(this.accumulator.topics.size, this.metadata.topics.size)
     const atMs =
       count === 0 ? NEVER : this.scheduler.nowMs + (count > MANY_TOPICS ? CROWDED_TOPIC_IDLE_MS : SWEEP_INTERVAL_MS)
     if (atMs < this.#sweepAlarm.atMs) this.scheduler.set(this.#sweepAlarm, atMs)
@@ -116,14 +116,15 @@ export class Engine implements Runtime {
   /** Nothing grows with uptime: idle topics, learned size limits and spare buffers go here. */
   #sweep(): void {
     const { accumulator, metadata } = this
-    const crowded = Math.max(accumulator.topics.size, metadata.views.size) > MANY_TOPICS
+    const crowded = Math.max(accumulator.topics.size, metadata.topics.size) > MANY_TOPICS
     const idleSinceMs = this.scheduler.nowMs - (crowded ? CROWDED_TOPIC_IDLE_MS : TOPIC_IDLE_MS)
     for (const topic of accumulator.topics.values()) {
       if (topic.lastUsedAtMs < idleSinceMs) this.dispatcher.forget(topic)
       else if (!crowded) this.#relaxLimit(topic)
     }
-    for (const view of metadata.views.values()) {
-      if (view.inquiredAtMs < idleSinceMs && !accumulator.topics.has(view.name)) metadata.forget(view)
+    for (const topicMetadata of metadata.topics.values()) {
+      if (topicMetadata.awaitedAtMs < idleSinceMs && !accumulator.topics.has(topicMetadata.name))
+        metadata.forget(topicMetadata)
     }
     if (accumulator.lastSerial === this.#serialAtLastSweep) accumulator.store.pool.trim()
     this.#serialAtLastSweep = accumulator.lastSerial
@@ -139,7 +140,7 @@ export class Engine implements Runtime {
     if (this.crash !== null) return
     const message = `Millrace stopped on an internal error: ${messageOf(thrown)}. Please report this, and make a new producer.`
     this.crash = new ProducerError('STOPPED', message, { cause: thrown })
-    this.watcher.log('error', message)
+    this.events.log('error', message)
     this.host.holdProcess(false)
     this.shutDown(this.crash)
   }

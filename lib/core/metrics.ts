@@ -1,4 +1,4 @@
-import type { Batch, Fate } from './accumulator/batch.ts'
+import type { Batch, BatchResult } from './accumulator/batch.ts'
 import { BatchCounters } from './accumulator/topic.ts'
 import type { Runtime } from './runtime.ts'
 
@@ -8,7 +8,7 @@ const FIRST_BUCKET_MS = 0.01
 const BUCKETS = 480
 
 /** Counts settled batches, and announces them. */
-export class Tally {
+export class Metrics {
   deliveredRecords = 0
   failedRecords = 0
   maxLatencyMs = 0
@@ -20,13 +20,13 @@ export class Tally {
     this.#runtime = runtime
   }
 
-  count(batch: Batch, fate: Fate): void {
-    const { scheduler, watcher } = this.#runtime
+  count(batch: Batch, result: BatchResult): void {
+    const { scheduler, events } = this.#runtime
     const { queue, count, rawBytes, wireBytes, attempts } = batch
     const latencyMs = Math.max(0, scheduler.nowMs - batch.acceptedAtMs)
     queue.counters ??= new BatchCounters()
     const { counters } = queue
-    if (fate.kind === 'stored') {
+    if (result.kind === 'stored') {
       this.deliveredRecords += count
       this.maxLatencyMs = Math.max(this.maxLatencyMs, latencyMs)
       const bucket = Math.ceil(Math.log(latencyMs / FIRST_BUCKET_MS) / Math.log(BUCKET_FACTOR))
@@ -38,16 +38,16 @@ export class Tally {
     } else {
       this.failedRecords += count
       counters.failedRecords += count
-      watcher.log(
+      events.log(
         'error',
-        `${count === 1 ? 'A record' : `${count} records`} failed (${fate.error.outcome}): ${fate.error.message}`,
+        `${count === 1 ? 'A record' : `${count} records`} failed (${result.error.outcome}): ${result.error.message}`,
       )
     }
-    if (!watcher.wants('batch')) return
-    const baseOffset = fate.kind === 'stored' ? fate.baseOffset : null
-    const error = fate.kind === 'failed' ? fate.error : undefined
+    if (!events.wants('batch')) return
+    const baseOffset = result.kind === 'stored' ? result.baseOffset : null
+    const error = result.kind === 'failed' ? result.error : undefined
     const { topic, partition } = queue
-    watcher.emit('batch', {
+    events.emit('batch', {
       topic: topic.name,
       partition,
       count,

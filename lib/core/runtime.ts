@@ -5,7 +5,7 @@ import type { Host } from '../host.ts'
 import type { Scheduler } from './scheduler.ts'
 
 /** Where the engine tells what happens. User code hears of it only after the pump. */
-export interface Watcher {
+export interface EventSink {
   /** Whether anyone listens. Asked first where building the event would cost something for each batch or request. */
   wants(name: keyof ProducerEvents): boolean
   emit<Name extends keyof ProducerEvents>(name: Name, event: ProducerEvents[Name][0]): void
@@ -19,5 +19,5 @@ export interface Runtime {
   readonly host: Host
   readonly settings: Settings
   readonly scheduler: Scheduler
-  readonly watcher: Watcher
+  readonly events: EventSink
 }

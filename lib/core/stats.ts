@@ -1,6 +1,6 @@
 import type { ErrorCode, ProducerError } from '../api/errors.ts'
 import { BatchCounters, type PartitionQueue, type Topic } from './accumulator/topic.ts'
-import type { Endpoint } from './cluster/broker-channel.ts'
+import type { BrokerChannel } from './cluster/broker-channel.ts'
 import type { Engine } from './engine.ts'
 
 /** A fault, as plain data. */
@@ -102,28 +102,34 @@ export interface ProducerStats {
 
 export function takeStats(engine: Engine, dropped: number): ProducerStats {
   const { accumulator, dispatcher, brokers } = engine
-  const { tally } = dispatcher
+  const { metrics } = dispatcher
   const nowMs = engine.host.nowMs()
-  const endpoints = [
+  const channels = [
     ...Array.from(brokers.seeds, (seed) => [seed]),
     ...Array.from(brokers.byId.values(), (broker) => [broker.normal, broker.high]),
   ]
   return {
     records: {
       accepted: accumulator.acceptedRecords,
-      delivered: tally.deliveredRecords,
-      failed: tally.failedRecords,
+      delivered: metrics.deliveredRecords,
+      failed: metrics.failedRecords,
       dropped,
       pending: dispatcher.pendingRecords,
     },
     bufferedBytes: accumulator.store.budget.heldBytes,
     retries: dispatcher.sender.retries,
-    latencyMs: { p50: tally.latencyPercentileMs(0.5), p99: tally.latencyPercentileMs(0.99), max: tally.maxLatencyMs },
+    latencyMs: {
+      p50: metrics.latencyPercentileMs(0.5),
+      p99: metrics.latencyPercentileMs(0.99),
+      max: metrics.maxLatencyMs,
+    },
     topics: Object.fromEntries(
       Array.from(accumulator.topics, ([name, topic]) => [name, topicStats(engine, topic, nowMs)]),
     ),
     // A broker replaces the seed that has its address.
-    brokers: Object.fromEntries(endpoints.map((lanes) => [lanes[0].peer.label, brokerStats(lanes)])),
+    brokers: Object.fromEntries(
+      channels.map((brokerQueues) => [brokerQueues[0].node.label, brokerStats(brokerQueues)]),
+    ),
   }
 }
 
@@ -143,7 +149,7 @@ function queueStats(engine: Engine, queues: readonly PartitionQueue[], nowMs: nu
   const total = (name: keyof BatchCounters): number => counters.reduce((sum, each) => sum + each[name], 0)
   const waiting = queues
     .flatMap((queue) => [...queue.batches])
-    .filter((batch) => !batch.abandoned)
+    .filter((batch) => !batch.isReported)
     .map((batch) => batch.sifted?.source ?? batch)
   const batches = total('deliveredBatches')
   return {
@@ -170,15 +176,15 @@ function queueFault(engine: Engine, queue: PartitionQueue): FaultStats | null {
   return { code: 'BROKER_REFUSED', kafkaCode: 'LEADER_NOT_AVAILABLE', message }
 }
 
-function brokerStats(endpoints: readonly Endpoint[]): BrokerStats {
-  const { peer } = endpoints[0]
-  const states = endpoints.map(({ connection }) => connection?.state)
-  const fault = endpoints.find(({ lastFault }) => lastFault !== null)?.lastFault ?? null
+function brokerStats(channels: readonly BrokerChannel[]): BrokerStats {
+  const { node } = channels[0]
+  const states = channels.map(({ connection }) => connection?.state)
+  const fault = channels.find(({ lastFault }) => lastFault !== null)?.lastFault ?? null
   let state: BrokerStats['state'] = states.includes('connecting') ? 'connecting' : 'idle'
   if (fault !== null) state = 'down'
   if (states.includes('ready')) state = 'connected'
-  const inFlight = endpoints.reduce((sum, { connection }) => sum + (connection?.inFlight ?? 0), 0)
-  return { id: peer.id, state, inFlight, ...peer.counters, fault: state === 'down' ? faultStats(fault) : null }
+  const inFlight = channels.reduce((sum, { connection }) => sum + (connection?.inFlight ?? 0), 0)
+  return { id: node.id, state, inFlight, ...node.counters, fault: state === 'down' ? faultStats(fault) : null }
 }
 
 function faultStats(error: ProducerError | null): FaultStats | null {

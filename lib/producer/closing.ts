@@ -1,24 +1,24 @@
 import { ProducerError } from '../api/errors.ts'
 import { Alarm, NEVER } from '../core/scheduler.ts'
-import { closedError, type Hub } from './lifecycle.ts'
+import { closedError, type Lifecycle } from './lifecycle.ts'
 
 /** Once the time limit has passed, handlers get this long to deal with the last reports. */
 const HANDLER_GRACE_MS = 2000
 
 /** Delivers what is pending within `timeoutMs`, fails the rest, and frees everything. */
 export async function closeProducer(
-  hub: Hub,
+  lifecycle: Lifecycle,
   timeoutMs: number,
   endTransaction: () => Promise<void> | undefined,
 ): Promise<void> {
-  const { engine, handlers } = hub
+  const { engine, handlers } = lifecycle
   const { scheduler, host } = engine
-  hub.phase = 'closing'
-  hub.reviewWariness()
-  hub.wakeAll()
+  lifecycle.phase = 'closing'
+  lifecycle.updateNeedsChecks()
+  lifecycle.wakeAll()
   handlers.tracesAll = true
   engine.holdProcess()
-  engine.inquiries.failAll(closedError())
+  engine.metadataWaiters.failAll(closedError())
   const inTime = await new Promise<boolean>((resolve) => {
     let transactionEnded = false
     // A handler may write more, so the end is when neither records nor handlers are left.
@@ -26,9 +26,9 @@ export async function closeProducer(
       const delivered = engine.dispatcher.pendingRecords === 0 || engine.crash !== null
       if (transactionEnded && handlers.busy === 0 && delivered) resolve(true)
     }
-    hub.onPumped = check
+    lifecycle.onPumped = check
     handlers.onIdle = check
-    engine.dispatcher.hurry(NEVER)
+    engine.dispatcher.beginFlush(NEVER)
     scheduler.set(new Alarm(() => resolve(false)), host.nowMs() + timeoutMs)
     Promise.resolve(endTransaction()).then(() => {
       transactionEnded = true
@@ -36,22 +36,22 @@ export async function closeProducer(
     })
   })
 
-  hub.phase = 'closed'
+  lifecycle.phase = 'closed'
   const message = `The producer was closed, and its time limit (${timeoutMs} ms) ran out first. Give close() longer, or no limit.`
   const cause = engine.brokers.lastFault ?? undefined
   const error = inTime
     ? closedError()
     : new ProducerError('CLOSED', `${message} ${cause?.message ?? ''}`.trimEnd(), { retriable: true, cause })
   scheduler.handle(() => engine.shutDown(error))
-  const handlersDone = handlers.busy === 0 || (await awaitHandlers(hub))
+  const handlersDone = handlers.busy === 0 || (await awaitHandlers(lifecycle))
   // Sockets let go of their buffers only in a later turn.
   await new Promise<void>((resolve) => host.defer(resolve))
-  for (const tell of hub.onClosed) tell()
+  for (const tell of lifecycle.onClosed) tell()
   host.holdProcess(false)
   host.dispose()
-  engine.dispatcher.packer.abandonJobs()
-  const untold = hub.untold.toError()
-  if (untold !== null) throw untold
+  engine.dispatcher.compressor.releaseJobs()
+  const unreported = lifecycle.unreported.toError()
+  if (unreported !== null) throw unreported
   if (!handlersDone) {
     throw new ProducerError(
       'HANDLER_FAILED',
@@ -60,7 +60,7 @@ export async function closeProducer(
   }
 }
 
-function awaitHandlers({ engine, handlers }: Hub): Promise<boolean> {
+function awaitHandlers({ engine, handlers }: Lifecycle): Promise<boolean> {
   return new Promise((resolve) => {
     const cancel = engine.host.startTimer(HANDLER_GRACE_MS, () => resolve(false))
     handlers.onIdle = (): void => {

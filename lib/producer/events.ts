@@ -4,14 +4,14 @@ import { isPromise } from 'node:util/types'
 import { messageOf } from '../api/errors.ts'
 import type { ProducerEvents } from '../api/events.ts'
 import type { Logger } from '../api/options.ts'
-import type { Watcher } from '../core/runtime.ts'
+import type { EventSink } from '../core/runtime.ts'
 import type { Host } from '../host.ts'
 
 /** A logger may itself write to this producer, so a flood of failures must not feed on its own lines. */
 const MAX_LINES_PER_SECOND = 20
 
 /** Takes the engine's news to the producer's listeners, its diagnostics channels and its logger. */
-export class Announcer implements Watcher {
+export class Events implements EventSink {
   /** Runs user code once the engine is in a state that it may see. */
   later: (task: () => void) => void = (task) => task()
   readonly #emitter: EventEmitter

@@ -8,7 +8,7 @@ const MAX_LISTED_ERRORS = 100
 export class Failures {
   count = 0
   /** How many of them nobody has heard of, by a rejection or a report. */
-  untold = 0
+  unreported = 0
   readonly errors: ProducerError[] = []
   mayBeWritten = false
   retriable = true
@@ -22,7 +22,7 @@ export class Failures {
 
   absorb(later: Failures): void {
     this.count += later.count
-    this.untold += later.untold
+    this.unreported += later.unreported
     this.mayBeWritten ||= later.mayBeWritten
     this.retriable &&= later.retriable
     list(this.errors, later)
@@ -49,7 +49,7 @@ function flushFailed(
 }
 
 /** The failures that nobody has heard of, across all scopes. `close` rejects with them. */
-export class Untold {
+export class UnreportedFailures {
   count = 0
   readonly #samples = new Set<Failures>()
   readonly handlerErrors = new Set<ProducerError>()
@@ -62,17 +62,17 @@ export class Untold {
   add(failures: Failures, count: number): void {
     // A program that neither flushes nor closes has no other way to hear.
     if (this.count === 0) this.#host.warnAtExit?.(() => (this.toError() as ProducerError).message)
-    failures.untold += count
+    failures.unreported += count
     this.count += count
     if (this.#samples.size < MAX_LISTED_ERRORS) this.#samples.add(failures)
   }
 
   told(failures: Failures, count: number): void {
-    const told = Math.min(count, failures.untold)
-    failures.untold -= told
+    const told = Math.min(count, failures.unreported)
+    failures.unreported -= told
     this.count -= told
     if (this.count === 0) this.#host.warnAtExit?.(null)
-    if (failures.untold === 0) this.#samples.delete(failures)
+    if (failures.unreported === 0) this.#samples.delete(failures)
   }
 
   merge(kept: Failures, later: Failures): void {
@@ -105,7 +105,7 @@ interface Carried {
  * cost of a flush the same however many are carried.
  */
 export class CarriedFailures {
-  readonly #untold: Untold
+  readonly #unreported: UnreportedFailures
   /** Those that no flush has rejected with. */
   #unheard: Failures | null = null
   #oldest: Carried | null = null
@@ -114,13 +114,13 @@ export class CarriedFailures {
   #unknownGroups = 0
   #finalGroups = 0
 
-  constructor(untold: Untold) {
-    this.#untold = untold
+  constructor(unreported: UnreportedFailures) {
+    this.#unreported = unreported
   }
 
   add(failures: Failures): void {
     if (this.#unheard === null) this.#unheard = failures
-    else this.#untold.merge(this.#unheard, failures)
+    else this.#unreported.merge(this.#unheard, failures)
   }
 
   /** The error for flush number `flush`, if any. Failures that it is first to hear go on rejecting up to `lastFlush`. */
@@ -151,7 +151,7 @@ export class CarriedFailures {
     this.#newest = carried
     this.#unheard = null
     this.#count(failures, 1)
-    this.#untold.told(failures, failures.count)
+    this.#unreported.told(failures, failures.count)
   }
 
   #count({ count, mayBeWritten, retriable }: Failures, sign: 1 | -1): void {

@@ -3,7 +3,7 @@ import { messageOf, type ProducerError } from '../api/errors.ts'
 import type { Delivery, Headers, ProducerRecord } from '../api/records.ts'
 import { headerEntries, invalidRecord } from '../core/accumulator/record-stager.ts'
 
-/** Hears one record's fate: an error, or `null` and where it was stored. */
+/** Hears one record's result: an error, or `null` and where it was stored. */
 export type OnSettled = (error: ProducerError | null, delivery: Delivery | undefined) => void
 
 /** What an interceptor may add to a record. */

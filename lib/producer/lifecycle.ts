@@ -1,27 +1,27 @@
 import { ProducerError } from '../api/errors.ts'
 import type { Budget } from '../core/accumulator/budget.ts'
 import type { Engine } from '../core/engine.ts'
-import { Untold } from './failures.ts'
+import { UnreportedFailures } from './failures.ts'
 import { HandlerCalls } from './handler-calls.ts'
 import type { Interceptor } from './intercept.ts'
-import { RefusalPacer } from './refusal-pacer.ts'
+import { RejectionPacer } from './rejection-pacer.ts'
 
 /** What the scopes of one producer share. */
-export class Hub {
+export class Lifecycle {
   readonly engine: Engine
   readonly budget: Budget
-  readonly untold: Untold
-  readonly refusals: RefusalPacer
+  readonly unreported: UnreportedFailures
+  readonly rejections: RejectionPacer
   readonly handlers = new HandlerCalls()
   interceptors: readonly Interceptor[] = []
-  /** Rises with every flush of any scope, so that one comparison tells a scope that its spans are still open. */
+  /** Rises with every flush of any scope, so that one comparison tells a scope that its flush points are still open. */
   flushCount = 0
   droppedRecords = 0
   phase: 'open' | 'closing' | 'closed' = 'open'
   /** The failure that stopped the whole producer. */
   stoppedBy: ProducerError | null = null
   /** False while any record would be accepted as it is, which spares the usual record every check of state. */
-  isWary = false
+  needsChecks = false
   /** Told of each pump's end, during `close`. */
   onPumped: (() => void) | null = null
   /** Told when `close` has ended: each `sendAll` that still pulls, as its source may never yield again. */
@@ -34,15 +34,15 @@ export class Hub {
   constructor(engine: Engine) {
     this.engine = engine
     this.budget = engine.accumulator.store.budget
-    this.untold = new Untold(engine.host)
-    this.refusals = new RefusalPacer(engine.host)
-    this.reviewWariness()
+    this.unreported = new UnreportedFailures(engine.host)
+    this.rejections = new RejectionPacer(engine.host)
+    this.updateNeedsChecks()
   }
 
-  reviewWariness(): void {
+  updateNeedsChecks(): void {
     const { failWhenOffline, transactionalId } = this.engine.settings
     const isRunning = this.phase === 'open' && this.stoppedBy === null
-    this.isWary = !isRunning || failWhenOffline || transactionalId !== null || this.interceptors.length > 0
+    this.needsChecks = !isRunning || failWhenOffline || transactionalId !== null || this.interceptors.length > 0
   }
 
   /** One hold on the process serves every flush that waits. */
@@ -56,7 +56,7 @@ export class Hub {
   }
 
   /** Why the producer takes no record just now, or `null`. */
-  refusal(): ProducerError | null {
+  rejection(): ProducerError | null {
     const { brokers, settings } = this.engine
     const outcome = 'not-written'
     if (this.phase === 'closed' || (this.phase === 'closing' && !this.handlers.mayBeCaller()))
@@ -70,7 +70,7 @@ export class Hub {
 
   stop(error: ProducerError): void {
     this.stoppedBy ??= error
-    this.reviewWariness()
+    this.updateNeedsChecks()
     this.wakeAll()
   }
 
@@ -90,7 +90,7 @@ export class Hub {
     this.#drains.set(name, waiters.add(wake))
     // A batch that lingers for records which the writer is holding back would wait in vain.
     const lingers = name === null || (settings.topics.get(name) ?? settings.topicDefaults).lingerMs !== 'auto'
-    if (lingers && this.isCongested(name)) dispatcher.hurry()
+    if (lingers && this.isCongested(name)) dispatcher.beginFlush()
     scheduler.requestPump()
     return () => waiters.delete(wake)
   }

@@ -4,11 +4,11 @@ import type { Delivery, ProducerRecord } from '../api/records.ts'
 import { serialize } from '../api/serializers.ts'
 import { kindOf } from '../config/option-reader.ts'
 import type { Accumulator, RecordSource } from '../core/accumulator/accumulator.ts'
-import type { Batch, Fate, Owner, Terms } from '../core/accumulator/batch.ts'
+import type { Batch, BatchResult, DeliveryPolicy, Owner } from '../core/accumulator/batch.ts'
 import {
   type Budget,
-  COHORT_BYTES,
   DRAIN_BYTES,
+  FLUSH_GROUP_BYTES,
   HANDLER_BYTES,
   HOOK_BYTES,
   SCOPE_BYTES,
@@ -16,9 +16,9 @@ import {
 import { invalidRecord } from '../core/accumulator/record-stager.ts'
 import type { Topic } from '../core/accumulator/topic.ts'
 import { flush } from './flush-call.ts'
-import { Ledger, type Span } from './flush-tracker.ts'
+import { type FlushPoint, FlushTracker } from './flush-tracker.ts'
 import { intercept } from './intercept.ts'
-import { closedError, type Hub, stoppedError } from './lifecycle.ts'
+import { closedError, type Lifecycle, stoppedError } from './lifecycle.ts'
 import { RecordWaiter } from './record-waiter.ts'
 import type { ReportSink } from './report.ts'
 import { Reporter } from './reporter.ts'
@@ -26,18 +26,18 @@ import { abortedError, checkSignal, listeningBytes, onAbort } from './signals.ts
 
 export type AnyRecord = ProducerRecord<unknown, unknown>
 
-export interface IntakeSettings {
+export interface ScopeSettings {
   readonly failureMode: FailureMode
   readonly onBatches: BatchHandler | null
   readonly serializers: Serializers<unknown, unknown> | null
-  readonly terms: Terms
+  readonly policy: DeliveryPolicy
   readonly signal: AbortSignal | null
 }
 
 /** What the owner of a private scope wants to know. None of it may run user code. */
-export interface IntakeObserver {
+export interface ScopeObserver {
   stopped?(error: ProducerError): void
-  settled?(batch: Batch, start: number, end: number, fate: Fate): void
+  settled?(batch: Batch, start: number, end: number, result: BatchResult): void
   /** Stands between the scope's records and its parent's handler. */
   readonly reports?: ReportSink | undefined
   /** The user's context for what was stored in its place. */
@@ -45,49 +45,49 @@ export interface IntakeObserver {
 }
 
 /** A scope's records between two flushes that cover them. Batches note it once for each run of such records. */
-class Cohort implements Owner {
-  readonly terms: Terms
-  /** The scope's own span, then those of the scopes whose flushes also wait for it. */
-  readonly spans: readonly Span[]
-  readonly #intake: Intake
+class FlushGroup implements Owner {
+  readonly policy: DeliveryPolicy
+  /** The scope's own flush point, then those of the scopes whose flushes also wait for it. */
+  readonly points: readonly FlushPoint[]
+  readonly #scope: ProducerScope
   /** Copied here, so that a stored run that nobody hears of touches this object alone. */
   readonly #hearsOfStored: boolean
   #pendingRuns = 0
 
   get stopsProducer(): boolean {
-    return this.#intake.stopsProducer
+    return this.#scope.stopsProducer
   }
 
-  constructor(intake: Intake, spans: readonly Span[]) {
-    this.terms = intake.settings.terms
-    this.spans = spans
-    this.#intake = intake
-    this.#hearsOfStored = intake.hearsOfStored
+  constructor(scope: ProducerScope, points: readonly FlushPoint[]) {
+    this.policy = scope.settings.policy
+    this.points = points
+    this.#scope = scope
+    this.#hearsOfStored = scope.hearsOfStored
   }
 
   retain(topic: Topic): void {
     if (this.#pendingRuns++ > 0) return
-    for (const span of this.spans) span.retain(topic)
-    this.#intake.cohortBegan(topic)
+    for (const point of this.points) point.retain(topic)
+    this.#scope.groupBegan(topic)
   }
 
   release(): void {
     if (--this.#pendingRuns > 0) return
-    for (const span of this.spans) span.release()
-    this.#intake.cohortEnded()
+    for (const point of this.points) point.release()
+    this.#scope.groupEnded()
   }
 
-  settled(batch: Batch, start: number, end: number, fate: Fate): void {
-    if (this.#hearsOfStored || fate.kind === 'failed') this.#intake.settled(this.spans[0], batch, start, end, fate)
+  settled(batch: Batch, start: number, end: number, result: BatchResult): void {
+    if (this.#hearsOfStored || result.kind === 'failed') this.#scope.settled(this.points[0], batch, start, end, result)
   }
 }
 
 const asItIs = (context: unknown): unknown => context
 
-/** The working part of a scope: takes records in, and keeps account of their fates. */
-export class Intake implements RecordSource {
-  readonly hub: Hub
-  readonly settings: IntakeSettings
+/** The working part of a scope: takes records in, and keeps account of their results. */
+export class ProducerScope implements RecordSource {
+  readonly lifecycle: Lifecycle
+  readonly settings: ScopeSettings
   /** Calls its own `onBatches` handler. A private scope has none. */
   readonly reporter: Reporter | null
   /** The failure that stopped this scope. */
@@ -96,52 +96,57 @@ export class Intake implements RecordSource {
   inTransaction: boolean
   readonly #accumulator: Accumulator
   readonly #budget: Budget
-  readonly #ledger: Ledger
-  /** Its own ledger, then its ancestors'. The last is the producer's. */
-  readonly #ledgers: readonly Ledger[]
+  readonly #tracker: FlushTracker
+  /** Its own tracker, then its ancestors'. The last is the producer's. */
+  readonly #trackers: readonly FlushTracker[]
   readonly #reports: ReportSink | null
-  readonly #observer: IntakeObserver | null
-  readonly #parent: Intake | null
+  readonly #observer: ScopeObserver | null
+  readonly #parent: ProducerScope | null
   /** A `sendAll` or stream that no handler can have begun. It ends at `close`, whatever handlers are running. */
   readonly #isOutsider: boolean
   #drains: Map<string | null, { promise: Promise<void>; wake: () => void }> | null = null
-  #cohort: Cohort
+  #group: FlushGroup
   #seenFlushCount: number
   /** Why it takes no more records, though nothing has failed. */
   #endedBy: ProducerError | null = null
-  #isWary: boolean
-  #pendingCohorts = 0
+  #needsChecks: boolean
+  #pendingGroups = 0
   /** The memory that its pending records keep alive: itself, its parent, and the call that it serves. */
   #heldBytes: number
-  /** While it has records pending: the topic of the first, which is charged for the scope and its cohorts. */
+  /** While it has records pending: the topic of the first, which is charged for the scope and its flush groups. */
   #chargedTopic: Topic | null = null
   #stopListening: (() => void) | null = null
 
   /** With an `observer` the scope is private: it has its parent's handler, and its failures are the observer's to tell. */
-  constructor(hub: Hub, parent: Intake | null, settings: IntakeSettings, observer: IntakeObserver | null = null) {
-    this.hub = hub
+  constructor(
+    lifecycle: Lifecycle,
+    parent: ProducerScope | null,
+    settings: ScopeSettings,
+    observer: ScopeObserver | null = null,
+  ) {
+    this.lifecycle = lifecycle
     this.settings = settings
     this.inTransaction = parent?.inTransaction ?? false
-    this.#accumulator = hub.engine.accumulator
+    this.#accumulator = lifecycle.engine.accumulator
     this.#budget = this.#accumulator.store.budget
-    this.#ledger = new Ledger(settings.failureMode, hub.untold)
-    this.#ledgers = parent === null ? [this.#ledger] : [this.#ledger].concat(parent.#ledgers)
+    this.#tracker = new FlushTracker(settings.failureMode, lifecycle.unreported)
+    this.#trackers = parent === null ? [this.#tracker] : [this.#tracker].concat(parent.#trackers)
     this.#observer = observer
     this.#parent = parent
-    this.#isOutsider = observer !== null && !hub.handlers.mayBeCaller()
+    this.#isOutsider = observer !== null && !lifecycle.handlers.mayBeCaller()
     this.reporter = observer === null ? this.#makeReporter(settings.onBatches) : null
     this.#reports = observer !== null && parent !== null ? (observer.reports ?? parent.#reports) : this.reporter
-    this.#isWary =
+    this.#needsChecks =
       settings.serializers !== null ||
       settings.signal !== null ||
       (observer !== null && parent !== null && parent.#parent !== null)
     this.#heldBytes = parent === null ? 0 : SCOPE_BYTES + parent.#heldBytes
     if (parent !== null && this.reporter !== null) this.#heldBytes += HANDLER_BYTES
     if (settings.signal !== null) this.#heldBytes += listeningBytes(settings.signal)
-    this.#seenFlushCount = hub.flushCount
-    this.#cohort = new Cohort(
+    this.#seenFlushCount = lifecycle.flushCount
+    this.#group = new FlushGroup(
       this,
-      this.#ledgers.map(({ open }) => open),
+      this.#trackers.map(({ open }) => open),
     )
   }
 
@@ -154,8 +159,8 @@ export class Intake implements RecordSource {
   }
 
   /** A `'stop'` scope for one call of `sendAll` or `stream`, or for one transaction. */
-  makePrivate(observer: IntakeObserver): Intake {
-    return new Intake(this.hub, this, { ...this.settings, failureMode: 'stop' }, observer)
+  makePrivate(observer: ScopeObserver): ProducerScope {
+    return new ProducerScope(this.lifecycle, this, { ...this.settings, failureMode: 'stop' }, observer)
   }
 
   /** A `tag` is stored in place of the record's context. */
@@ -165,38 +170,38 @@ export class Intake implements RecordSource {
     } catch (thrown) {
       const error = this.#refuse(thrown, record)
       if (this.settings.failureMode !== 'drop') throw error
-      this.hub.droppedRecords++
-      this.hub.engine.watcher.log('warn', `A record was dropped: ${error.message}`)
+      this.lifecycle.droppedRecords++
+      this.lifecycle.engine.events.log('warn', `A record was dropped: ${error.message}`)
       return error.code !== 'BUFFER_FULL'
     }
   }
 
   send(record: AnyRecord, signal: AbortSignal | undefined): Promise<Delivery> {
     return new Promise((resolve, reject) => {
-      const waiter = new RecordWaiter(this.hub, resolve, reject)
+      const waiter = new RecordWaiter(this.lifecycle, resolve, reject)
       try {
         if (signal !== undefined && checkSignal(signal).aborted) {
           throw abortedError(signal, 'The record was not sent.', { outcome: 'not-written' })
         }
         const topic = this.#accept(record, record?.context, waiter)
-        waiter.span = this.#cohort.spans[0]
+        waiter.point = this.#group.points[0]
         if (signal !== undefined) waiter.abortOn(signal, topic)
       } catch (thrown) {
-        this.hub.refusals.reject(reject, this.#refuse(thrown, record))
+        this.lifecycle.rejections.reject(reject, this.#refuse(thrown, record))
       }
     })
   }
 
   flush(signal: AbortSignal | undefined): Promise<void> {
-    return flush(this.hub, this.#ledger, signal)
+    return flush(this.lifecycle, this.#tracker, signal)
   }
 
   drained(topic: string | null): Promise<void> {
-    const { hub } = this
+    const { lifecycle } = this
     const { signal } = this.settings
-    if (hub.phase !== 'open' || hub.stoppedBy !== null || this.stoppedBy !== null || signal?.aborted)
+    if (lifecycle.phase !== 'open' || lifecycle.stoppedBy !== null || this.stoppedBy !== null || signal?.aborted)
       return this.nextTurn()
-    hub.handlers.caller()?.waitsForRoom()
+    lifecycle.handlers.caller()?.waitsForRoom()
     if (this.#drains === null) {
       this.#drains = new Map()
       if (this.#parent !== null) this.hold(DRAIN_BYTES)
@@ -204,7 +209,7 @@ export class Intake implements RecordSource {
     const drains = this.#drains
     let drain = drains.get(topic)
     if (drain === undefined) {
-      const release = hub.engine.holdProcess()
+      const release = lifecycle.engine.holdProcess()
       let wake = (): void => {}
       const promise = new Promise<void>((resolve) => {
         wake = (): void => {
@@ -215,7 +220,7 @@ export class Intake implements RecordSource {
           resolve()
         }
       })
-      const cancel = hub.awaitRoom(topic, wake)
+      const cancel = lifecycle.awaitRoom(topic, wake)
       const stopListening = signal && onAbort(signal, wake)
       drain = { promise, wake }
       drains.set(topic, drain)
@@ -224,13 +229,13 @@ export class Intake implements RecordSource {
   }
 
   nextTurn(): Promise<void> {
-    return new Promise((resolve) => this.hub.engine.host.defer(resolve))
+    return new Promise((resolve) => this.lifecycle.engine.host.defer(resolve))
   }
 
   /** Refuses further records with `error`. */
   end(error: ProducerError): void {
     this.#endedBy ??= error
-    this.#isWary = true
+    this.#needsChecks = true
     this.#wakeDrains()
   }
 
@@ -243,20 +248,20 @@ export class Intake implements RecordSource {
   }
 
   /** The scope is charged, and listens to its signal, only while it has records pending. So it needs no closing. */
-  cohortBegan(topic: Topic): void {
-    this.#pendingCohorts++
+  groupBegan(topic: Topic): void {
+    this.#pendingGroups++
     if (this.#chargedTopic !== null) {
-      this.#budget.chargeTopic(this.#chargedTopic, COHORT_BYTES)
+      this.#budget.chargeTopic(this.#chargedTopic, FLUSH_GROUP_BYTES)
       return
     }
     this.#chargedTopic = topic
-    this.#budget.chargeTopic(topic, this.#heldBytes + COHORT_BYTES)
+    this.#budget.chargeTopic(topic, this.#heldBytes + FLUSH_GROUP_BYTES)
     if (this.settings.signal !== null) this.#listenTo(this.settings.signal)
   }
 
-  cohortEnded(): void {
-    const isLast = --this.#pendingCohorts === 0
-    this.#budget.refundTopic(this.#chargedTopic as Topic, COHORT_BYTES + (isLast ? this.#heldBytes : 0))
+  groupEnded(): void {
+    const isLast = --this.#pendingGroups === 0
+    this.#budget.refundTopic(this.#chargedTopic as Topic, FLUSH_GROUP_BYTES + (isLast ? this.#heldBytes : 0))
     if (!isLast) return
     this.#chargedTopic = null
     this.#stopListening?.()
@@ -265,41 +270,44 @@ export class Intake implements RecordSource {
 
   #listenTo(signal: AbortSignal): void {
     this.#stopListening = onAbort(signal, () =>
-      this.hub.engine.dispatcher.cancel(this.settings.terms, abortedError(signal, 'Its scope gave up on the record.')),
+      this.lifecycle.engine.dispatcher.cancel(
+        this.settings.policy,
+        abortedError(signal, 'Its scope gave up on the record.'),
+      ),
     )
   }
 
-  settled(span: Span, batch: Batch, start: number, end: number, fate: Fate): void {
-    this.#reports?.add({ batch, start, end, fate, contextOf: this.#observer?.contextOf ?? asItIs })
-    this.#observer?.settled?.(batch, start, end, fate)
-    if (fate.kind === 'stored') return
+  settled(point: FlushPoint, batch: Batch, start: number, end: number, result: BatchResult): void {
+    this.#reports?.add({ batch, start, end, result, contextOf: this.#observer?.contextOf ?? asItIs })
+    this.#observer?.settled?.(batch, start, end, result)
+    if (result.kind === 'stored') return
     // A transaction's own result tells of every record in it.
     const told =
       this.inTransaction || this.#reports !== null || (this.#observer !== null && this.#endedBy?.code !== 'ABORTED')
-    this.#ledger.fail(span, fate.error, end - start, told)
+    this.#tracker.fail(point, result.error, end - start, told)
     if (this.settings.failureMode !== 'stop') return
-    this.#stop(fate.error)
+    this.#stop(result.error)
     // No gap in the log: what has not been written yet fails too.
-    const { dispatcher } = this.hub.engine
-    if (this.#parent === null && dispatcher.halt === null) dispatcher.setHalt(stoppedError('producer', fate.error))
+    const { dispatcher } = this.lifecycle.engine
+    if (this.#parent === null && dispatcher.halt === null) dispatcher.setHalt(stoppedError('producer', result.error))
   }
 
   #accept(record: AnyRecord, context: unknown, waiter: RecordWaiter | null): Topic {
     if (typeof record !== 'object' || record === null) {
       throw invalidRecord(`A record must be an object such as { topic, value }, not ${kindOf(record)}.`)
     }
-    if (this.#isWary || this.hub.isWary) return this.#acceptWarily(record, context, waiter)
+    if (this.#needsChecks || this.lifecycle.needsChecks) return this.#acceptWithChecks(record, context, waiter)
     return this.#accumulator.append(record, record.key, record.value, record.headers, context, this, waiter)
   }
 
-  #acceptWarily(record: AnyRecord, context: unknown, waiter: RecordWaiter | null): Topic {
-    const { interceptors } = this.hub
+  #acceptWithChecks(record: AnyRecord, context: unknown, waiter: RecordWaiter | null): Topic {
+    const { interceptors } = this.lifecycle
     const { serializers } = this.settings
     let { key, value } = record
     let headers: unknown = record.headers
     try {
       if (interceptors.length > 0) {
-        waiter ??= new RecordWaiter(this.hub, null, null)
+        waiter ??= new RecordWaiter(this.lifecycle, null, null)
         waiter.hooks = []
         headers = intercept(interceptors, record, waiter.hooks)
       }
@@ -308,60 +316,60 @@ export class Intake implements RecordSource {
         value = serialize('value', serializers.value, value, record.topic)
       }
       // `admit` asks again. Asking now too spares a refused record its partitioner and a new topic.
-      this.#throwIfRefusing()
+      this.#throwIfRejecting()
       const topic = this.#accumulator.append(record, key, value, headers, context, this, waiter)
       if (waiter?.hooks) waiter.charge(topic, HOOK_BYTES * (waiter.hooks.length + 1))
       return topic
     } catch (thrown) {
-      const error = toRefusal(thrown, record)
+      const error = toRejection(thrown, record)
       waiter?.runHooks(error, undefined)
       throw error
     }
   }
 
-  #throwIfRefusing(): void {
-    const refusal = this.#refusal()
-    if (refusal !== null) throw refusal
+  #throwIfRejecting(): void {
+    const rejection = this.#rejection()
+    if (rejection !== null) throw rejection
   }
 
-  #refusal(): ProducerError | null {
-    const { transactions } = this.hub.engine.dispatcher
+  #rejection(): ProducerError | null {
+    const { transactions } = this.lifecycle.engine.dispatcher
     if (transactions?.fatal?.code === 'FENCED') return withDetails(transactions.fatal, { outcome: 'not-written' })
-    if (transactions !== null && !this.inTransaction && this.hub.phase === 'open') {
+    if (transactions !== null && !this.inTransaction && this.lifecycle.phase === 'open') {
       const message =
         'A producer with a transactionalId sends only inside a transaction: use producer.transaction(tx => …).'
       return new ProducerError('INVALID_STATE', message, { outcome: 'not-written' })
     }
-    if (this.#isOutsider && this.hub.phase !== 'open') return closedError({ outcome: 'not-written' })
-    return this.hub.refusal() ?? this.#ownRefusal()
+    if (this.#isOutsider && this.lifecycle.phase !== 'open') return closedError({ outcome: 'not-written' })
+    return this.lifecycle.rejection() ?? this.#ownRejection()
   }
 
-  #ownRefusal(): ProducerError | null {
+  #ownRejection(): ProducerError | null {
     const { signal } = this.settings
     if (signal?.aborted) return abortedError(signal, 'The scope takes no more records.')
     if (this.#endedBy !== null) return this.#endedBy
     if (this.stoppedBy !== null) return stoppedError('scope', this.stoppedBy)
-    return this.#observer === null || this.#parent === null ? null : this.#parent.#ownRefusal()
+    return this.#observer === null || this.#parent === null ? null : this.#parent.#ownRejection()
   }
 
   admit(): Owner {
-    if (this.#isWary || this.hub.isWary) this.#throwIfRefusing()
-    if (this.#seenFlushCount === this.hub.flushCount) return this.#cohort
-    this.#seenFlushCount = this.hub.flushCount
-    if (this.#cohort.spans.some((span) => span !== span.ledger.open)) {
-      this.#cohort = new Cohort(
+    if (this.#needsChecks || this.lifecycle.needsChecks) this.#throwIfRejecting()
+    if (this.#seenFlushCount === this.lifecycle.flushCount) return this.#group
+    this.#seenFlushCount = this.lifecycle.flushCount
+    if (this.#group.points.some((point) => point !== point.tracker.open)) {
+      this.#group = new FlushGroup(
         this,
-        this.#ledgers.map(({ open }) => open),
+        this.#trackers.map(({ open }) => open),
       )
     }
-    return this.#cohort
+    return this.#group
   }
 
   /** In a `'stop'` scope a refusal is a failure like any other: a checkpoint must not pass the record. */
   #refuse(thrown: unknown, record: AnyRecord): ProducerError {
-    const error = toRefusal(thrown, record)
+    const error = toRejection(thrown, record)
     if (this.settings.failureMode === 'stop' && this.stoppedBy === null && this.#endedBy === null) {
-      this.#ledger.fail(this.#ledger.open, error, 1, true)
+      this.#tracker.fail(this.#tracker.open, error, 1, true)
       this.#stop(error)
     }
     return error
@@ -370,10 +378,10 @@ export class Intake implements RecordSource {
   #stop(error: ProducerError): void {
     if (this.stoppedBy !== null) return
     this.stoppedBy = error
-    this.#isWary = true
+    this.#needsChecks = true
     this.#wakeDrains()
     this.#observer?.stopped?.(error)
-    if (this.#parent === null) this.hub.stop(error)
+    if (this.#parent === null) this.lifecycle.stop(error)
   }
 
   #wakeDrains(): void {
@@ -381,8 +389,8 @@ export class Intake implements RecordSource {
   }
 
   #makeReporter(handler: BatchHandler | null): Reporter | null {
-    const { engine, handlers } = this.hub
-    return handler && new Reporter(engine, handlers, handler, (error) => this.#ledger.handlerFailed(error))
+    const { engine, handlers } = this.lifecycle
+    return handler && new Reporter(engine, handlers, handler, (error) => this.#tracker.handlerFailed(error))
   }
 }
 
@@ -396,7 +404,7 @@ function topicOf(record: AnyRecord | null): string | undefined {
   }
 }
 
-function toRefusal(thrown: unknown, record: AnyRecord | null): ProducerError {
+function toRejection(thrown: unknown, record: AnyRecord | null): ProducerError {
   const error =
     thrown instanceof ProducerError ? thrown : invalidRecord(`The record cannot be read: ${messageOf(thrown)}`, thrown)
   const topic = topicOf(record)

@@ -11,11 +11,11 @@ import { type ProducerStats, takeStats } from '../core/stats.ts'
 import type { Host } from '../host.ts'
 import { type Transaction, Transactions } from '../transactions/transactions.ts'
 import { closeProducer } from './closing.ts'
-import { Announcer } from './events.ts'
+import { Events } from './events.ts'
 import type { Interceptor } from './intercept.ts'
-import { closedError, Hub } from './lifecycle.ts'
-import { Intake } from './producer-scope.ts'
-import { type AbortOptions, IntakeScope, type Scope, toIntakeSettings } from './scope.ts'
+import { closedError, Lifecycle } from './lifecycle.ts'
+import { ProducerScope } from './producer-scope.ts'
+import { type AbortOptions, type Scope, ScopeHandle, toScopeSettings } from './scope.ts'
 import type { SendAllOptions } from './send-all.ts'
 
 /**
@@ -55,8 +55,8 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
   implements Scope<Key, Value>
 {
   readonly #engine: Engine
-  readonly #hub: Hub
-  readonly #intake: Intake
+  readonly #lifecycle: Lifecycle
+  readonly #scope: ProducerScope
   readonly #root: Scope<Key, Value>
   readonly #transactions: Transactions<Key, Value> | null
   #closing: Promise<void> | null = null
@@ -65,27 +65,27 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
     super()
     const read = readProducerOptions(options)
     const settings = toSettings(read)
-    const intakeSettings = toIntakeSettings(read, null)
+    const scopeSettings = toScopeSettings(read, null)
     const host = makeHost(read, settings)
-    const announcer = new Announcer(this as EventEmitter, settings.logger, host)
-    this.#engine = new Engine(settings, host, announcer, { pumped: () => this.#pumped() })
-    announcer.later = (task) => this.#engine.scheduler.afterPump(task)
-    this.#hub = new Hub(this.#engine)
-    this.#intake = new Intake(this.#hub, null, intakeSettings)
-    this.#root = new IntakeScope(this.#intake)
+    const events = new Events(this as EventEmitter, settings.logger, host)
+    this.#engine = new Engine(settings, host, events, { pumped: () => this.#pumped() })
+    events.later = (task) => this.#engine.scheduler.afterPump(task)
+    this.#lifecycle = new Lifecycle(this.#engine)
+    this.#scope = new ProducerScope(this.#lifecycle, null, scopeSettings)
+    this.#root = new ScopeHandle(this.#scope)
     const { transactions } = this.#engine.dispatcher
-    this.#transactions = transactions && new Transactions(this.#intake, transactions)
+    this.#transactions = transactions && new Transactions(this.#scope, transactions)
   }
 
   /** Whether the cluster can be reached, and whether the producer still takes records. */
   get state(): ProducerState {
-    if (this.#hub.phase !== 'open') return 'closed'
-    return this.#hub.stoppedBy === null ? this.#engine.brokers.state : 'stopped'
+    if (this.#lifecycle.phase !== 'open') return 'closed'
+    return this.#lifecycle.stoppedBy === null ? this.#engine.brokers.state : 'stopped'
   }
 
   /** The serializers that this producer was given, for code that stores records before it sends them. */
   get serializers(): Serializers<Key, Value> {
-    return { ...this.#intake.settings.serializers }
+    return { ...this.#scope.settings.serializers }
   }
 
   /** The `priority` that the `topics` option gives a topic. */
@@ -96,11 +96,11 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
   // The six methods of the root scope have their documentation in `Scope`, from which editors take it.
 
   send(record: ProducerRecord<Key, Value>, options?: AbortOptions): Promise<Delivery> {
-    return this.#intake.send(record, options?.signal)
+    return this.#scope.send(record, options?.signal)
   }
 
   write(record: ProducerRecord<Key, Value>): boolean {
-    return this.#intake.write(record)
+    return this.#scope.write(record)
   }
 
   drained(topic?: string): Promise<void> {
@@ -127,7 +127,7 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
     options: ScopeOptions<ScopeKey, ScopeValue> = {},
   ): Scope<ScopeKey, ScopeValue> {
     const read = new OptionReader(options, '', [...SCOPE_OPTIONS, 'deliveryTimeoutMs', 'whenRefused', 'signal'])
-    return new IntakeScope(new Intake(this.#hub, this.#intake, toIntakeSettings(read, this.#intake.settings)))
+    return new ScopeHandle(new ProducerScope(this.#lifecycle, this.#scope, toScopeSettings(read, this.#scope.settings)))
   }
 
   /** A health check: connects, logs in, and finds and reaches the topics' leaders. Rejects with the cause. */
@@ -136,42 +136,42 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
     const read = new OptionReader(options, '', ['topics', 'timeoutMs'])
     const topics = read.raw('topics') ?? []
     if (!Array.isArray(topics)) return read.refuse('topics', 'an array of topic names')
-    await this.#inquire(
+    await this.#awaitMetadata(
       topics,
       true,
       read.integer('timeoutMs', settings.connectTimeoutMs + 1000, 1, Number.POSITIVE_INFINITY),
     )
     return {
       clusterId: metadata.clusterId,
-      brokers: Array.from(brokers.byId, ([id, { peer }]) => ({ id, ...peer.address })),
+      brokers: Array.from(brokers.byId, ([id, { node }]) => ({ id, ...node.address })),
     }
   }
 
   /** The topic's partitions, from the cache if it has them. It waits at most the topic's `deliveryTimeoutMs`. */
   async partitionsFor(topic: string): Promise<readonly PartitionInfo[]> {
     const { settings, metadata } = this.#engine
-    await this.#inquire([topic], false, (settings.topics.get(topic) ?? settings.topicDefaults).deliveryTimeoutMs)
-    return structuredClone(metadata.view(topic).partitions)
+    await this.#awaitMetadata([topic], false, (settings.topics.get(topic) ?? settings.topicDefaults).deliveryTimeoutMs)
+    return structuredClone(metadata.topic(topic).partitions)
   }
 
   /** Has `interceptor` see each record, of every scope, before it is encoded. Returns its remover. */
   intercept(interceptor: Interceptor): () => void {
     if (typeof interceptor !== 'function')
       throw invalidConfig(`intercept takes a function, not ${kindOf(interceptor)}.`)
-    const hub = this.#hub
+    const lifecycle = this.#lifecycle
     // Wrapped, so that adding one function twice gives two that are removed apart.
     const added: Interceptor = (record) => interceptor(record)
-    hub.interceptors = [...hub.interceptors, added]
-    hub.reviewWariness()
+    lifecycle.interceptors = [...lifecycle.interceptors, added]
+    lifecycle.updateNeedsChecks()
     return () => {
-      hub.interceptors = hub.interceptors.filter((each) => each !== added)
-      hub.reviewWariness()
+      lifecycle.interceptors = lifecycle.interceptors.filter((each) => each !== added)
+      lifecycle.updateNeedsChecks()
     }
   }
 
   /** A plain snapshot of the producer's counters and gauges. */
   stats(): ProducerStats {
-    return takeStats(this.#engine, this.#hub.droppedRecords)
+    return takeStats(this.#engine, this.#lifecycle.droppedRecords)
   }
 
   /**
@@ -200,7 +200,7 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
     try {
       const read = new OptionReader(options, '', ['timeoutMs'])
       const timeoutMs = read.integer('timeoutMs', this.#engine.settings.closeTimeoutMs, 0, Number.POSITIVE_INFINITY)
-      this.#closing ??= closeProducer(this.#hub, timeoutMs, () => this.#transactions?.close())
+      this.#closing ??= closeProducer(this.#lifecycle, timeoutMs, () => this.#transactions?.close())
       return this.#closing
     } catch (error) {
       return Promise.reject(error)
@@ -214,20 +214,20 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
 
   #pumped(): void {
     this.#transactions?.reportIfEnded()
-    this.#hub.pumped()
+    this.#lifecycle.pumped()
   }
 
-  #inquire(topics: readonly unknown[], checksHealth: boolean, timeoutMs: number): Promise<void> {
+  #awaitMetadata(topics: readonly unknown[], checksHealth: boolean, timeoutMs: number): Promise<void> {
     return new Promise((resolve, reject) => {
       for (const topic of topics) {
         const fault =
           typeof topic === 'string' ? faultInTopicName(topic) : `A topic must be a string, not ${kindOf(topic)}.`
         if (fault !== null) throw invalidConfig(fault)
       }
-      if (this.#hub.phase !== 'open') throw closedError()
+      if (this.#lifecycle.phase !== 'open') throw closedError()
       if (this.#engine.crash !== null) throw this.#engine.crash
       const done = (error: ProducerError | null): void => (error === null ? resolve() : reject(error))
-      this.#engine.inquiries.ask({ topics: [...topics] as string[], checksHealth, timeoutMs, done })
+      this.#engine.metadataWaiters.ask({ topics: [...topics] as string[], checksHealth, timeoutMs, done })
     })
   }
 

@@ -1,7 +1,7 @@
 import { Writable } from 'node:stream'
 import { ProducerError } from '../api/errors.ts'
 import { STREAM_BYTES } from '../core/accumulator/budget.ts'
-import type { AnyRecord, Intake } from './producer-scope.ts'
+import type { AnyRecord, ProducerScope } from './producer-scope.ts'
 
 /** The event loop gets a turn after this many records, even if the source never waits. */
 const RECORDS_PER_TURN = 2048
@@ -34,17 +34,17 @@ const ACCEPTED = new Receipt((done) => done())
  * returns. So `write` itself hands each record to the scope, and only receipts are queued.
  */
 export class RecordStream extends Writable {
-  readonly #intake: Intake
+  readonly #scope: ProducerScope
   readonly #observer: StreamObserver | null
   #taken = 0
 
-  constructor(parent: Intake, observer: StreamObserver | null) {
+  constructor(parent: ProducerScope, observer: StreamObserver | null) {
     super({ objectMode: true })
     this.#observer = observer
-    this.#intake = parent.makePrivate({
-      stopped: (error) => parent.hub.engine.host.defer(() => this.destroy(error)),
+    this.#scope = parent.makePrivate({
+      stopped: (error) => parent.lifecycle.engine.host.defer(() => this.destroy(error)),
     })
-    this.#intake.hold(STREAM_BYTES)
+    this.#scope.hold(STREAM_BYTES)
   }
 
   override write(record: unknown, encoding?: BufferEncoding | Callback, callback?: Callback): boolean {
@@ -55,7 +55,7 @@ export class RecordStream extends Writable {
     }
     const receipt = this.#take(record as AnyRecord)
     // A writer that ignores backpressure must not grow the queue, which no limit covers.
-    if (this.writableNeedDrain && done === undefined && this.#intake.stoppedBy === null) return false
+    if (this.writableNeedDrain && done === undefined && this.#scope.stoppedBy === null) return false
     let hasRoom = super.write(receipt, done)
     // `write` says false only at the high-water mark, and that many more large records could overrun the buffer.
     for (let left = this.writableHighWaterMark; hasRoom && receipt !== ACCEPTED && left > 0; left--) {
@@ -78,35 +78,35 @@ export class RecordStream extends Writable {
   }
 
   override _final(done: Callback): void {
-    this.#intake.flush(undefined).then(
+    this.#scope.flush(undefined).then(
       () => done(),
-      (error) => done(this.#intake.stoppedBy ?? error),
+      (error) => done(this.#scope.stoppedBy ?? error),
     )
   }
 
   override _destroy(error: Error | null, done: Callback): void {
     if (error !== null || !this.writableEnded) this.#observer?.broke(error ?? destroyedError())
-    if (this.#intake.stoppedBy === null) this.#abandon()
+    if (this.#scope.stoppedBy === null) this.#markReported()
     done(error)
   }
 
   #take(record: AnyRecord): Receipt {
-    const intake = this.#intake
+    const scope = this.#scope
     try {
-      if (!intake.write(record)) return waitingFor(intake.drained.bind(intake, record.topic))
-      return ++this.#taken % RECORDS_PER_TURN === 0 ? waitingFor(intake.nextTurn.bind(intake)) : ACCEPTED
+      if (!scope.write(record)) return waitingFor(scope.drained.bind(scope, record.topic))
+      return ++this.#taken % RECORDS_PER_TURN === 0 ? waitingFor(scope.nextTurn.bind(scope)) : ACCEPTED
     } catch (thrown) {
       // This refusal says nothing of the records before it.
-      if (thrown === intake.stoppedBy) this.#abandon()
-      const error = intake.stoppedBy ?? (thrown as Error)
+      if (thrown === scope.stoppedBy) this.#markReported()
+      const error = scope.stoppedBy ?? (thrown as Error)
       this.#observer?.broke(error)
       return new Receipt((done) => done(error))
     }
   }
 
   /** A record that fails from now on has nobody to tell but `close`. */
-  #abandon(): void {
-    this.#intake.end(destroyedError())
+  #markReported(): void {
+    this.#scope.end(destroyedError())
   }
 }
 

@@ -1,10 +1,10 @@
 import type { ProducerError } from '../api/errors.ts'
 import { Delivery } from '../api/records.ts'
-import type { Batch, Fate, Waiter } from '../core/accumulator/batch.ts'
+import type { Batch, BatchResult, Waiter } from '../core/accumulator/batch.ts'
 import { NO_PARTITION, type Topic } from '../core/accumulator/topic.ts'
-import type { Span } from './flush-tracker.ts'
+import type { FlushPoint } from './flush-tracker.ts'
 import type { OnSettled } from './intercept.ts'
-import type { Hub } from './lifecycle.ts'
+import type { Lifecycle } from './lifecycle.ts'
 import { abortedError, listeningBytes, onAbort } from './signals.ts'
 
 /** The promise of a `send`, and the hooks of interceptors, for one record. */
@@ -13,9 +13,9 @@ export class RecordWaiter implements Waiter {
   index = 0
   timestampMs = Number.NaN
   withdrawal: ProducerError | null = null
-  span: Span | null = null
+  point: FlushPoint | null = null
   hooks: OnSettled[] | null = null
-  readonly #hub: Hub
+  readonly #lifecycle: Lifecycle
   readonly #resolve: ((delivery: Delivery) => void) | null
   #reject: ((error: ProducerError) => void) | null
   #stopListening: (() => void) | null = null
@@ -23,27 +23,27 @@ export class RecordWaiter implements Waiter {
   #chargedBytes = 0
 
   constructor(
-    hub: Hub,
+    lifecycle: Lifecycle,
     resolve: ((delivery: Delivery) => void) | null,
     reject: ((error: ProducerError) => void) | null,
   ) {
-    this.#hub = hub
+    this.#lifecycle = lifecycle
     this.#resolve = resolve
     this.#reject = reject
   }
 
-  settled(batch: Batch, fate: Fate): void {
+  settled(batch: Batch, result: BatchResult): void {
     this.batch = null
     this.#stopListening?.()
-    if (this.#chargedBytes > 0) this.#hub.budget.refundTopic(batch.queue.topic, this.#chargedBytes)
-    if (fate.kind === 'failed') {
-      if (this.#reject !== null && this.span?.failures) this.#hub.untold.told(this.span.failures, 1)
-      this.#reject?.(fate.error)
-      this.runHooks(fate.error, undefined)
+    if (this.#chargedBytes > 0) this.#lifecycle.budget.refundTopic(batch.queue.topic, this.#chargedBytes)
+    if (result.kind === 'failed') {
+      if (this.#reject !== null && this.point?.failures) this.#lifecycle.unreported.told(this.point.failures, 1)
+      this.#reject?.(result.error)
+      this.runHooks(result.error, undefined)
       return
     }
     const { topic, partition } = batch.queue
-    const { baseOffset, logAppendTimeMs, logStartOffset } = fate
+    const { baseOffset, logAppendTimeMs, logStartOffset } = result
     const offset = baseOffset === null ? null : baseOffset + BigInt(this.index)
     const delivery = new Delivery(
       topic.name,
@@ -59,13 +59,13 @@ export class RecordWaiter implements Waiter {
 
   charge(topic: Topic, bytes: number): void {
     this.#chargedBytes += bytes
-    this.#hub.budget.chargeTopic(topic, bytes)
+    this.#lifecycle.budget.chargeTopic(topic, bytes)
   }
 
   runHooks(error: ProducerError | null, delivery: Delivery | undefined): void {
-    const { watcher, scheduler } = this.#hub.engine
+    const { events, scheduler } = this.#lifecycle.engine
     for (const hook of this.hooks ?? [])
-      scheduler.afterPump(() => watcher.guard('An onSettled hook', () => hook(error, delivery)))
+      scheduler.afterPump(() => events.guard('An onSettled hook', () => hook(error, delivery)))
   }
 
   /** Aborting withdraws a record that was never sent, and otherwise only stops the wait. */
@@ -74,7 +74,10 @@ export class RecordWaiter implements Waiter {
     const abort = (): void => {
       const { partition } = (this.batch as Batch).queue
       if (
-        this.#hub.engine.dispatcher.withdraw(this, abortedError(signal, 'The record was withdrawn before it was sent.'))
+        this.#lifecycle.engine.dispatcher.withdraw(
+          this,
+          abortedError(signal, 'The record was withdrawn before it was sent.'),
+        )
       )
         return
       const details = {

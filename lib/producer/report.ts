@@ -1,15 +1,15 @@
 import { type RecordFields, readHeaders } from '../../protocol/record.ts'
 import type { ProducerError } from '../api/errors.ts'
 import type { BatchReport, ReturnedRecord } from '../api/records.ts'
-import type { Batch, Fate } from '../core/accumulator/batch.ts'
+import type { Batch, BatchResult } from '../core/accumulator/batch.ts'
 import { NO_PARTITION, type PartitionQueue } from '../core/accumulator/topic.ts'
 
-/** Consecutive records of one scope in one batch, and their fate. */
+/** Consecutive records of one scope in one batch, and their result. */
 export interface SettledRun {
   readonly batch: Batch
   readonly start: number
   readonly end: number
-  readonly fate: Fate
+  readonly result: BatchResult
   /** The user's context for what the batch holds in its place. */
   contextOf(stored: unknown): unknown
 }
@@ -33,13 +33,13 @@ export class Report implements BatchReport {
   readonly #decode: (() => RecordFields[]) | null
   readonly #askedPartitions: readonly number[] | null
 
-  constructor(batch: Batch, start: number, fate: Fate, nowMs: number, decode: (() => RecordFields[]) | null) {
+  constructor(batch: Batch, start: number, result: BatchResult, nowMs: number, decode: (() => RecordFields[]) | null) {
     this.topic = batch.queue.topic.name
     this.partition = batch.queue.partition
-    this.baseOffset = fate.kind === 'stored' && fate.baseOffset !== null ? fate.baseOffset + BigInt(start) : null
+    this.baseOffset = result.kind === 'stored' && result.baseOffset !== null ? result.baseOffset + BigInt(start) : null
     this.attempts = batch.attempts
     this.latencyMs = Math.max(0, nowMs - batch.acceptedAtMs)
-    this.error = fate.kind === 'failed' ? fate.error : undefined
+    this.error = result.kind === 'failed' ? result.error : undefined
     this.#start = start
     this.#decode = decode
     this.#askedPartitions = batch.askedPartitions
@@ -90,9 +90,12 @@ export class ReportList {
   #lastEnd = 0
 
   /** Returns the report that holds the run. */
-  add({ batch, start, end, fate, contextOf }: SettledRun, nowMs: number): Report {
+  add({ batch, start, end, result, contextOf }: SettledRun, nowMs: number): Report {
     if (batch !== this.#lastBatch || start !== this.#lastEnd) {
-      this.push(new Report(batch, start, fate, nowMs, fate.kind === 'failed' ? snapshotOf(batch) : null), batch.queue)
+      this.push(
+        new Report(batch, start, result, nowMs, result.kind === 'failed' ? snapshotOf(batch) : null),
+        batch.queue,
+      )
     }
     this.#lastBatch = batch
     this.#lastEnd = end

@@ -35,11 +35,11 @@ export class Reporter implements ReportSink {
   }
 
   add(run: SettledRun): void {
-    const { batch, start, end, fate } = run
+    const { batch, start, end, result } = run
     const { contexts } = this.#waiting.add(run, this.#engine.scheduler.nowMs)
     const bytes = bytesOf(batch, end - start)
     const overheadBytes = REPORT_BYTES + (contexts.length > 0 ? (end - start) * CONTEXT_BYTES : 0)
-    this.#charge(batch.queue, bytes + overheadBytes, overheadBytes + (fate.kind === 'failed' ? bytes : 0))
+    this.#charge(batch.queue, bytes + overheadBytes, overheadBytes + (result.kind === 'failed' ? bytes : 0))
   }
 
   /**
@@ -72,7 +72,7 @@ export class Reporter implements ReportSink {
   }
 
   async #call(): Promise<void> {
-    const { host, watcher } = this.#engine
+    const { host, events } = this.#engine
     const { reports } = this.#waiting
     const charges = this.#charges
     this.#waiting = new ReportList()
@@ -88,7 +88,7 @@ export class Reporter implements ReportSink {
       await this.#calls.run({ isRunning: true, waitsForRoom }, hearsOfFailure, () => this.#handler(reports))
     } catch (cause) {
       const message = `The onBatches handler failed, and its ${reports.length} reports are not offered again: ${messageOf(cause)}`
-      watcher.log('error', message)
+      events.log('error', message)
       this.#onError(new ProducerError('HANDLER_FAILED', message, { cause }))
     }
     this.#isExcused = false

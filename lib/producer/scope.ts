@@ -2,8 +2,8 @@ import type { Writable } from 'node:stream'
 import type { BatchHandler, FailureMode, Serializer } from '../api/options.ts'
 import type { Bytes, Delivery, ProducerRecord } from '../api/records.ts'
 import { OptionReader } from '../config/option-reader.ts'
-import { USUAL_TERMS } from '../core/accumulator/batch.ts'
-import type { Intake, IntakeSettings } from './producer-scope.ts'
+import { DEFAULT_POLICY } from '../core/accumulator/batch.ts'
+import type { ProducerScope, ScopeSettings } from './producer-scope.ts'
 import { RecordStream } from './record-stream.ts'
 import { type SendAllOptions, sendAll } from './send-all.ts'
 import { checkSignal } from './signals.ts'
@@ -57,24 +57,24 @@ export interface Scope<Key = Bytes, Value = Bytes> {
 
 const FLUSH_ADVICE = { timeoutMs: 'To limit the wait, give { signal: AbortSignal.timeout(ms) }.' }
 
-/** The public face of an intake. */
-export class IntakeScope<Key, Value> implements Scope<Key, Value> {
-  readonly #intake: Intake
+/** The public face of an scope. */
+export class ScopeHandle<Key, Value> implements Scope<Key, Value> {
+  readonly #scope: ProducerScope
 
-  constructor(intake: Intake) {
-    this.#intake = intake
+  constructor(scope: ProducerScope) {
+    this.#scope = scope
   }
 
   send(record: ProducerRecord<Key, Value>, options?: AbortOptions): Promise<Delivery> {
-    return this.#intake.send(record, options?.signal)
+    return this.#scope.send(record, options?.signal)
   }
 
   write(record: ProducerRecord<Key, Value>): boolean {
-    return this.#intake.write(record)
+    return this.#scope.write(record)
   }
 
   drained(topic?: string): Promise<void> {
-    return this.#intake.drained(topic ?? null)
+    return this.#scope.drained(topic ?? null)
   }
 
   sendAll(
@@ -83,14 +83,14 @@ export class IntakeScope<Key, Value> implements Scope<Key, Value> {
   ): Promise<{ count: number }> {
     try {
       new OptionReader(options, '', ['signal', 'onProgress']).callback('onProgress')
-      return sendAll(this.#intake, records, options)
+      return sendAll(this.#scope, records, options)
     } catch (error) {
       return Promise.reject(error)
     }
   }
 
   stream(): Writable {
-    return new RecordStream(this.#intake, null)
+    return new RecordStream(this.#scope, null)
   }
 
   flush(options?: AbortOptions): Promise<void> {
@@ -99,12 +99,12 @@ export class IntakeScope<Key, Value> implements Scope<Key, Value> {
     } catch (error) {
       return Promise.reject(error)
     }
-    return this.#intake.flush(options?.signal)
+    return this.#scope.flush(options?.signal)
   }
 }
 
 /** Reads the options of a scope, or the producer's for its root scope, which inherits nothing. */
-export function toIntakeSettings(read: OptionReader, inherited: IntakeSettings | null): IntakeSettings {
+export function toScopeSettings(read: OptionReader, inherited: ScopeSettings | null): ScopeSettings {
   const failureMode = read.oneOf<FailureMode>('failureMode', inherited?.failureMode ?? 'report', [
     'report',
     'stop',
@@ -117,11 +117,11 @@ export function toIntakeSettings(read: OptionReader, inherited: IntakeSettings |
     const [key, value] = ['key', 'value'].map((name) => each.callback<Serializer<unknown>>(name) ?? undefined)
     serializers = key || value ? { key, value } : null
   }
-  if (inherited === null) return { failureMode, onBatches, serializers, terms: USUAL_TERMS, signal: null }
+  if (inherited === null) return { failureMode, onBatches, serializers, policy: DEFAULT_POLICY, signal: null }
   const deliveryTimeoutMs = read.integer('deliveryTimeoutMs', null, 1, Number.POSITIVE_INFINITY)
   const retriesRefusals = read.oneOf('whenRefused', 'fail', ['fail', 'retry']) === 'retry'
   const signal = read.raw('signal') === undefined ? null : checkSignal(read.raw('signal') as AbortSignal)
   const isUsual = deliveryTimeoutMs === null && !retriesRefusals && signal === null
-  const terms = isUsual ? USUAL_TERMS : { deliveryTimeoutMs, retriesRefusals, exclusive: signal !== null }
-  return { failureMode, onBatches, serializers, terms, signal }
+  const policy = isUsual ? DEFAULT_POLICY : { deliveryTimeoutMs, retriesRefusals, exclusive: signal !== null }
+  return { failureMode, onBatches, serializers, policy, signal }
 }

@@ -1,9 +1,9 @@
 import { messageOf, ProducerError, withDetails } from '../api/errors.ts'
 import { kindOf } from '../config/option-reader.ts'
-import type { Batch, Fate } from '../core/accumulator/batch.ts'
+import type { Batch, BatchResult } from '../core/accumulator/batch.ts'
 import { SEND_ALL_BYTES } from '../core/accumulator/budget.ts'
 import { closedError } from './lifecycle.ts'
-import type { AnyRecord, Intake, IntakeObserver } from './producer-scope.ts'
+import type { AnyRecord, ProducerScope, ScopeObserver } from './producer-scope.ts'
 import { ProgressWindow } from './progress-window.ts'
 import { abortedError, checkSignal, listeningBytes, onAbort } from './signals.ts'
 
@@ -32,9 +32,9 @@ export interface SendAllOptions {
 }
 
 /** One call of `sendAll`. It settles by itself, so that a source which never yields again cannot hide a failure. */
-class Transfer implements IntakeObserver {
+class Transfer implements ScopeObserver {
   readonly result: Promise<{ count: number }>
-  readonly #intake: Intake
+  readonly #scope: ProducerScope
   readonly #window: ProgressWindow
   /** How much of the window's memory the scope has been told of. */
   #windowBytes = 0
@@ -53,13 +53,13 @@ class Transfer implements IntakeObserver {
   readonly #closed = (): void => this.#fail(closedError({ outcome: 'not-written' }))
 
   constructor(
-    parent: Intake,
+    parent: ProducerScope,
     records: Iterable<AnyRecord> | AsyncIterable<AnyRecord>,
     { signal, onProgress }: SendAllOptions,
   ) {
-    this.#intake = parent.makePrivate(this)
-    this.#intake.hold(SEND_ALL_BYTES + (signal === undefined ? 0 : listeningBytes(signal)))
-    this.#window = new ProgressWindow(parent.hub.engine.settings.maxBufferBytes)
+    this.#scope = parent.makePrivate(this)
+    this.#scope.hold(SEND_ALL_BYTES + (signal === undefined ? 0 : listeningBytes(signal)))
+    this.#window = new ProgressWindow(parent.lifecycle.engine.settings.maxBufferBytes)
     this.#onProgress = onProgress
     this.result = new Promise((resolve, reject) => {
       const stopListening = signal && onAbort(signal, () => this.#abort(signal))
@@ -70,7 +70,7 @@ class Transfer implements IntakeObserver {
         else resolve({ count: this.#window.count })
       }
     })
-    parent.hub.onClosed.add(this.#closed)
+    parent.lifecycle.onClosed.add(this.#closed)
     if (signal?.aborted) this.#abort(signal)
     else
       this.#pull(records).then(
@@ -85,12 +85,12 @@ class Transfer implements IntakeObserver {
     this.#fail(error)
   }
 
-  settled(batch: Batch, start: number, end: number, fate: Fate): void {
+  settled(batch: Batch, start: number, end: number, result: BatchResult): void {
     const window = this.#window
     const tags = batch.contexts as number[]
-    if (fate.kind === 'failed') {
+    if (result.kind === 'failed') {
       const number = window.count + window.distanceTo(tags[start])
-      if (this.#failure === null || number < this.#failure.number) this.#failure = { error: fate.error, number }
+      if (this.#failure === null || number < this.#failure.number) this.#failure = { error: result.error, number }
       return
     }
     window.markStored(tags, start, end)
@@ -98,12 +98,12 @@ class Transfer implements IntakeObserver {
     this.#onAdvance?.()
     if (this.#onProgress === undefined || this.#progressDue) return
     this.#progressDue = true
-    this.#intake.hub.engine.scheduler.afterPump(() => this.#reportProgress())
+    this.#scope.lifecycle.engine.scheduler.afterPump(() => this.#reportProgress())
   }
 
   async #pull(records: Iterable<AnyRecord> | AsyncIterable<AnyRecord>): Promise<void> {
     let untilCheck = 0
-    this.#sliceStartMs = this.#intake.hub.engine.host.nowMs()
+    this.#sliceStartMs = this.#scope.lifecycle.engine.host.nowMs()
     if (Symbol.asyncIterator in records) {
       for await (const record of records) {
         if (this.#ending) return
@@ -129,17 +129,17 @@ class Transfer implements IntakeObserver {
     const window = this.#window
     const tag = window.add(record?.context)
     if (window.bytes !== this.#windowBytes) this.#weighWindow()
-    return this.#intake.write(record, tag) && !window.isFull
+    return this.#scope.write(record, tag) && !window.isFull
   }
 
   #weighWindow(): void {
     const { bytes } = this.#window
-    this.#intake.hold(bytes - this.#windowBytes)
+    this.#scope.hold(bytes - this.#windowBytes)
     this.#windowBytes = bytes
   }
 
   #isTimeToYield(): boolean {
-    const nowMs = this.#intake.hub.engine.host.nowMs()
+    const nowMs = this.#scope.lifecycle.engine.host.nowMs()
     this.#stride =
       nowMs - this.#checkedAtMs < SLICE_MS / 8 ? Math.min(MAX_STRIDE, this.#stride * 2) : Math.ceil(this.#stride / 4)
     this.#checkedAtMs = nowMs
@@ -148,10 +148,10 @@ class Transfer implements IntakeObserver {
 
   async #pause(congestedTopic: string | null): Promise<void> {
     const window = this.#window
-    const { host, dispatcher } = this.#intake.hub.engine
-    await (congestedTopic === null ? this.#intake.nextTurn() : this.#intake.drained(congestedTopic))
+    const { host, dispatcher } = this.#scope.lifecycle.engine
+    await (congestedTopic === null ? this.#scope.nextTurn() : this.#scope.drained(congestedTopic))
     while (window.isFull && !this.#ending) {
-      dispatcher.hurry()
+      dispatcher.beginFlush()
       await new Promise<void>((resolve) => {
         this.#onAdvance = resolve
       })
@@ -188,14 +188,14 @@ class Transfer implements IntakeObserver {
   #abort(signal: AbortSignal): void {
     const error = abortedError(signal, 'The records already taken are still being sent.', { outcome: 'unknown' })
     this.#reportedCount = -1
-    this.#intake.end(error)
+    this.#scope.end(error)
     this.#stopPulling()
     this.#settle(error, true)
   }
 
   #stopPulling(): void {
     this.#ending = true
-    this.#intake.hub.onClosed.delete(this.#closed)
+    this.#scope.lifecycle.onClosed.delete(this.#closed)
     this.#onAdvance?.()
   }
 
@@ -213,7 +213,7 @@ class Transfer implements IntakeObserver {
       this.#settle(this.#failure?.error, this.#failure !== null)
     }
     Promise.resolve()
-      .then(() => this.#intake.flush(undefined))
+      .then(() => this.#scope.flush(undefined))
       .then(conclude, conclude)
   }
 }
@@ -231,7 +231,7 @@ function withResumePoint(error: unknown, { count, context }: Progress): unknown 
   })
 }
 
-export function sendAll(parent: Intake, records: unknown, options: SendAllOptions): Promise<{ count: number }> {
+export function sendAll(parent: ProducerScope, records: unknown, options: SendAllOptions): Promise<{ count: number }> {
   if (
     typeof records !== 'object' ||
     records === null ||

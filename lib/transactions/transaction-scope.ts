@@ -2,9 +2,9 @@ import type { Writable } from 'node:stream'
 import { messageOf, ProducerError } from '../api/errors.ts'
 import type { Bytes } from '../api/records.ts'
 import type { Done } from '../core/timed-calls.ts'
-import type { Intake } from '../producer/producer-scope.ts'
+import type { ProducerScope } from '../producer/producer-scope.ts'
 import { RecordStream } from '../producer/record-stream.ts'
-import { IntakeScope, type Scope } from '../producer/scope.ts'
+import { type Scope, ScopeHandle } from '../producer/scope.ts'
 import { type TransactionOffsets, toOffsetsRequest } from './consumed-offsets.ts'
 import type { Ending, TransactionManager } from './manager/manager.ts'
 import type { OffsetsRequest } from './manager/open-transaction.ts'
@@ -35,8 +35,8 @@ function alreadyEnded(): ProducerError {
 }
 
 /** The handle of the transaction that `manager` has just begun. */
-export class TransactionScope<Key, Value> extends IntakeScope<Key, Value> implements Transaction<Key, Value> {
-  readonly #intake: Intake
+export class TransactionScope<Key, Value> extends ScopeHandle<Key, Value> implements Transaction<Key, Value> {
+  readonly #scope: ProducerScope
   readonly #manager: TransactionManager
   readonly #onEnding: (ending: Ending, result: Promise<void>) => void
   /** Calls of `sendAll` that have not settled, and streams that have not been ended. More may come from either. */
@@ -47,9 +47,13 @@ export class TransactionScope<Key, Value> extends IntakeScope<Key, Value> implem
   #isUndecided = false
 
   /** `onEnding` hears of the first call of `commit` or `abort`. */
-  constructor(intake: Intake, manager: TransactionManager, onEnding: (ending: Ending, result: Promise<void>) => void) {
-    super(intake)
-    this.#intake = intake
+  constructor(
+    scope: ProducerScope,
+    manager: TransactionManager,
+    onEnding: (ending: Ending, result: Promise<void>) => void,
+  ) {
+    super(scope)
+    this.#scope = scope
     this.#manager = manager
     this.#onEnding = onEnding
   }
@@ -82,7 +86,7 @@ export class TransactionScope<Key, Value> extends IntakeScope<Key, Value> implem
       // The transaction's result tells of this failure, so an 'error' event that nobody hears need not end the process.
       else if (!this.#hasCommitted()) stream.off('error', ignore).on('error', ignore)
     }
-    const stream = new RecordStream(this.#intake, { ended: () => this.#unfinished--, broke })
+    const stream = new RecordStream(this.#scope, { ended: () => this.#unfinished--, broke })
     return stream
   }
 
@@ -139,7 +143,7 @@ export class TransactionScope<Key, Value> extends IntakeScope<Key, Value> implem
 
   #end(commit: boolean): Promise<void> {
     if (this.#ending === null) {
-      this.#intake.end(alreadyEnded())
+      this.#scope.end(alreadyEnded())
       this.#ending = this.#manager.end(commit)
       this.#awaitEnd(this.#ending)
       this.#onEnding(this.#ending, this.#result)

@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { invalidConfig, ProducerError, withDetails } from '../api/errors.ts'
 import { closedError } from '../producer/lifecycle.ts'
-import type { Intake } from '../producer/producer-scope.ts'
+import type { ProducerScope } from '../producer/producer-scope.ts'
 import type { Ending, TransactionManager } from './manager/manager.ts'
 import { TransactionReports } from './reports.ts'
 import { promised, type Transaction, TransactionScope } from './transaction-scope.ts'
@@ -12,7 +12,7 @@ export type { Transaction }
 
 /** Runs a producer's transactions in turn. */
 export class Transactions<Key, Value> {
-  readonly #root: Intake
+  readonly #root: ProducerScope
   readonly #manager: TransactionManager
   readonly #turns: Turns
   readonly #enclosing = new AsyncLocalStorage<TransactionScope<Key, Value>>()
@@ -21,10 +21,10 @@ export class Transactions<Key, Value> {
   /** A transaction whose end has been called, and whose reports wait for its result. */
   #unreported: { readonly ending: Ending; readonly reports: TransactionReports } | null = null
 
-  constructor(root: Intake, manager: TransactionManager) {
+  constructor(root: ProducerScope, manager: TransactionManager) {
     this.#root = root
     this.#manager = manager
-    this.#turns = new Turns(root.hub.engine)
+    this.#turns = new Turns(root.lifecycle.engine)
   }
 
   async init(): Promise<void> {
@@ -48,11 +48,11 @@ export class Transactions<Key, Value> {
       throw error
     }
     this.#turns.setWithCaller(true)
-    const { reporter, hub } = this.#root
-    const reports = reporter === null ? undefined : new TransactionReports(reporter, hub.engine.scheduler)
-    const intake = this.#root.makePrivate({ reports, stopped: (error) => this.#manager.fail(error) })
-    intake.inTransaction = true
-    this.#current = new TransactionScope(intake, this.#manager, (ending, result) => {
+    const { reporter, lifecycle } = this.#root
+    const reports = reporter === null ? undefined : new TransactionReports(reporter, lifecycle.engine.scheduler)
+    const scope = this.#root.makePrivate({ reports, stopped: (error) => this.#manager.fail(error) })
+    scope.inTransaction = true
+    this.#current = new TransactionScope(scope, this.#manager, (ending, result) => {
       if (reports !== undefined) this.#unreported = { ending, reports }
       this.reportIfEnded()
       this.#turns.setWithCaller(false)
@@ -105,6 +105,6 @@ export class Transactions<Key, Value> {
   }
 
   #refuseIfClosed(): void {
-    if (this.#root.hub.phase !== 'open') throw closedError()
+    if (this.#root.lifecycle.phase !== 'open') throw closedError()
   }
 }

@@ -13,13 +13,13 @@ test('a batch list keeps its order and knows its earliest deadline, whatever com
     for (const [serial, { kind, at, deadlineMs }] of steps.entries()) {
       const index = at % (model.length + 1)
       if (kind === 'insert' || index === model.length) {
-        const batch = { serial, deadlineMs, previous: null, next: null, heapIndex: -1, abandoned: false } as Batch
+        const batch = { serial, deadlineMs, previous: null, next: null, heapIndex: -1, isReported: false } as Batch
         list.insert(batch, model[index] ?? null)
         model.splice(index, 0, batch)
       } else if (kind === 'delete') list.delete(model.splice(index, 1)[0])
-      else list.abandon(model[index])
+      else list.markReported(model[index])
 
-      const awaited = model.filter(({ abandoned }) => !abandoned)
+      const awaited = model.filter(({ isReported }) => !isReported)
       assert.equal(
         [...list].map((batch) => batch.serial),
         model.map((batch) => batch.serial),

@@ -4,11 +4,11 @@ import * as assert from 'uvu/assert'
 import { ProducerError } from '../../lib/api/errors.ts'
 import type { Topic } from '../../lib/core/accumulator/topic.ts'
 import type { Host } from '../../lib/host.ts'
-import { Untold } from '../../lib/producer/failures.ts'
-import { Ledger, type Span } from '../../lib/producer/flush-tracker.ts'
+import { UnreportedFailures } from '../../lib/producer/failures.ts'
+import { type FlushPoint, FlushTracker } from '../../lib/producer/flush-tracker.ts'
 
 interface ModelRecord {
-  readonly span: Span
+  readonly point: FlushPoint
   /** How many flushes were called before it. */
   readonly after: number
   error?: ProducerError | null
@@ -17,8 +17,8 @@ interface ModelRecord {
 }
 
 interface ModelFlush {
-  readonly span: Span | null
-  /** Where the ledger's answer goes. Flushes that share a promise share this. */
+  readonly point: FlushPoint | null
+  /** Where the tracker's answer goes. Flushes that share a promise share this. */
   readonly answer: { told?: string }
   expected?: string
   isAborted?: boolean
@@ -37,20 +37,20 @@ const step = fc.record({
 for (const mode of ['report', 'stop'] as const) {
   test(`under '${mode}' each flush ends as a recount of every record says it must`, () => {
     const property = fc.property(fc.array(step, { maxLength: 80, size: 'max' }), (steps) => {
-      const untold = new Untold({} as Host)
-      const ledger = new Ledger(mode, untold)
+      const unreported = new UnreportedFailures({} as Host)
+      const tracker = new FlushTracker(mode, unreported)
       const records: ModelRecord[] = []
       const flushes: ModelFlush[] = []
       const answers = new Map<Promise<void> | null, ModelFlush['answer']>()
 
       const flush = (hasSignal: boolean): void => {
-        const joined = hasSignal ? undefined : answers.get(ledger.sharedFlush())
+        const joined = hasSignal ? undefined : answers.get(tracker.sharedFlush())
         const answer = joined ?? {}
-        flushes.push({ span: hasSignal ? ledger.open : null, answer })
+        flushes.push({ point: hasSignal ? tracker.open : null, answer })
         if (joined !== undefined) return
         const shared = hasSignal ? null : Promise.resolve()
         if (shared !== null) answers.set(shared, answer)
-        ledger.close({
+        tracker.close({
           shared,
           settle(error) {
             const isUnknown = error?.outcome === 'unknown'
@@ -75,24 +75,24 @@ for (const mode of ['report', 'stop'] as const) {
       for (const { kind, pick, ...details } of steps) {
         const pending = records.filter(({ error }) => error === undefined)
         const record = pending[pick % pending.length]
-        const abortable = flushes.filter(({ span, expected, isAborted }) => span && !expected && !isAborted)
+        const abortable = flushes.filter(({ point, expected, isAborted }) => point && !expected && !isAborted)
         if (kind === 'write') {
-          ledger.open.retain({} as Topic)
-          records.push({ span: ledger.open, after: flushes.length })
+          tracker.open.retain({} as Topic)
+          records.push({ point: tracker.open, after: flushes.length })
         } else if (kind === 'flush' || kind === 'signalled flush') flush(kind !== 'flush')
         else if (kind === 'abort' && abortable.length > 0) {
           const aborted = abortable[pick % abortable.length]
           aborted.isAborted = true
-          ledger.abort(aborted.span as Span)
+          tracker.abort(aborted.point as FlushPoint)
         } else if (kind !== 'abort' && record !== undefined) {
           record.error = kind === 'store' ? null : new ProducerError('BROKER_REFUSED', `${record.after}`, details)
-          if (record.error !== null) ledger.fail(record.span, record.error, 1, false)
-          record.span.release()
+          if (record.error !== null) tracker.fail(record.point, record.error, 1, false)
+          record.point.release()
         }
         flushes.forEach(recount)
         for (const { answer, expected } of flushes) assert.is(answer.told, expected)
         const unheard = records.filter(({ error, heardAt }) => error && heardAt === undefined)
-        assert.is(untold.toError()?.failedCount ?? 0, unheard.length)
+        assert.is(unreported.toError()?.failedCount ?? 0, unheard.length)
       }
     })
     fc.assert(property, { seed: 13, numRuns: 300 })

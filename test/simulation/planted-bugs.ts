@@ -6,14 +6,14 @@ export interface PlantedBug extends Patch {
   readonly isRare?: true
 }
 
-const FLOW = 'lib/core/sender/partition-sequencer.ts'
+const SEQUENCER = 'lib/core/sender/partition-sequencer.ts'
 const SENDER = 'lib/core/sender/sender.ts'
 const METADATA = 'lib/core/cluster/metadata-cache.ts'
 const ENDPOINT = 'lib/core/cluster/broker-channel.ts'
 const TRANSACTIONS = 'lib/transactions/manager/manager.ts'
 
 const TRUST_EVERY_ACKNOWLEDGEMENT: Patch = {
-  file: FLOW,
+  file: SEQUENCER,
   find: 'if (this.#goesBack(stored)) return true',
   replace: 'if (stored) return false',
 }
@@ -22,9 +22,9 @@ const TRUST_EVERY_ACKNOWLEDGEMENT: Patch = {
 export const PLANTED_BUGS: readonly PlantedBug[] = [
   {
     name: 'renumber-a-batch-in-doubt',
-    file: FLOW,
+    file: SEQUENCER,
     find: 'if (head.doubt === null && !this.#hasGap) return this.#restartSequences(head)',
-    replace: 'if (!this.#context.transactional) return this.retireIdentity(), this.#renumber()',
+    replace: 'if (!this.#context.transactional) return this.bumpEpoch(), this.#renumber()',
   },
   {
     name: 'reuse-a-buffer-early',
@@ -40,45 +40,45 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   },
   {
     name: 'let-a-refusal-lift-the-doubt',
-    file: FLOW,
+    file: SEQUENCER,
     find: 'const { doubt } = batch\n    if (doubt === null || ruling',
     replace: "if (written === 'no') batch.doubt = null\nconst { doubt } = batch\nif (doubt === null || ruling",
   },
   {
     name: 'reuse-the-sequences-of-an-expired-batch',
-    file: FLOW,
-    find: 'this.retireIdentity()\n      this.#noteSkippedSequences(head)',
+    file: SEQUENCER,
+    find: 'this.bumpEpoch()\n      this.#noteSkippedSequences(head)',
     replace: 'this.#nextSequence = head.sequence',
   },
   {
     name: 'pipeline-before-the-first-acknowledgement',
-    file: FLOW,
+    file: SEQUENCER,
     find: 'this.#hasGap || !this.#isConfirmed',
-    replace: 'this.#hasGap || this.#context.identities === null',
+    replace: 'this.#hasGap || this.#context.producerIds === null',
   },
   {
     name: 'trust-a-broker-after-idleness',
     isRare: true,
-    file: FLOW,
+    file: SEQUENCER,
     find: 'nowMs - this.#acknowledgedAtMs > FORGETTABLE_MS',
     replace: 'false',
   },
   {
     name: 'drop-a-head-that-followers-need',
     isRare: true,
-    file: FLOW,
-    find: 'if (batch !== head && !batch.abandoned) return true',
+    file: SEQUENCER,
+    find: 'if (batch !== head && !batch.isReported) return true',
     replace: '',
   },
   {
     name: 'fail-the-neighbours-of-a-bad-record',
-    file: FLOW,
+    file: SEQUENCER,
     find: 'isFrozen || allAreBad || batch.count === 1',
     replace: "isFrozen || batch.count === 1 || ruling.kind === 'invalid'",
   },
   {
     name: 'overflow-the-sequence',
-    file: FLOW,
+    file: SEQUENCER,
     find: 'sequenceAfter(batch.sequence, batch.count)',
     replace: '(batch.sequence + batch.count) | 0',
   },
@@ -86,7 +86,7 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
     name: 'miss-the-deadline-of-a-later-batch',
     file: 'lib/core/accumulator/batch-list.ts',
     find: 'const urgent = this.#byDeadline.first',
-    replace: 'const urgent = [...this].find((batch) => !batch.abandoned)',
+    replace: 'const urgent = [...this].find((batch) => !batch.isReported)',
   },
   {
     name: 'leak-the-buffer-of-a-retried-batch',
@@ -97,14 +97,14 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   {
     name: 'count-an-expired-batch-again',
     file: 'lib/core/sender/dispatcher.ts',
-    find: 'if (batch.abandoned) return\n',
-    replace: 'if (batch.abandoned) return this.tally.count(batch, fate)\n',
+    find: 'if (batch.isReported) return\n',
+    replace: 'if (batch.isReported) return this.metrics.count(batch, result)\n',
   },
   {
     name: 'keep-the-epoch-after-a-lost-request',
     isRare: true,
     file: TRANSACTIONS,
-    find: 'this.#wantsNewEpoch ||= open.doubts.hasAbandoned',
+    find: 'this.#wantsNewEpoch ||= open.doubts.hasUnanswered',
     replace: ';',
   },
   {
@@ -115,7 +115,7 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   },
   {
     name: 'let-a-follower-prove-a-batch-stored',
-    file: FLOW,
+    file: SEQUENCER,
     find: 'const probe = this.#nextProbe()',
     replace: `const later = successor === head.next && successor?.state === 'stored' && successor.ruling.baseOffset
       const proved = later && { ...successor.ruling, baseOffset: later - BigInt(head.count) }
@@ -125,7 +125,7 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   {
     name: 'keep-a-producer-id-on-a-new-cluster',
     file: 'lib/core/sender/dispatcher.ts',
-    find: 'brokers.continuity.listener = this.identities',
+    find: 'brokers.continuity.listener = this.producerIds',
     replace: 'brokers.continuity.listener = this.transactions',
     also: TRUST_EVERY_ACKNOWLEDGEMENT,
   },

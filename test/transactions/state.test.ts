@@ -15,7 +15,7 @@ function reachable(from: TransactionState, ...avoided: TransactionState[]): Tran
 }
 
 test('every state can be reached', () => {
-  assert.equal(reachable('unborn'), [...STATES].sort())
+  assert.equal(reachable('uninitialized'), [...STATES].sort())
 })
 
 test('every live state can die or become ready, and nothing follows death', () => {
@@ -27,7 +27,7 @@ test('every live state can die or become ready, and nothing follows death', () =
 })
 
 test('a producer that has had an id never starts from nothing again', () => {
-  assert.not.ok(reachable('ready').some((state) => state === 'unborn' || state === 'initialising'))
+  assert.not.ok(reachable('ready').some((state) => state === 'uninitialized' || state === 'initialising'))
 })
 
 test('a transaction in which something has failed cannot commit', () => {

@@ -4,7 +4,7 @@ import type { PartitionInfo, ProducerRecord } from '../../api/records.ts'
 import { kindOf } from '../../config/option-reader.ts'
 import { faultInTopicName, type TopicSettings } from '../../config/settings.ts'
 import type { Runtime } from '../runtime.ts'
-import { type Batch, bufferBytesFor, type Owner, sameTerms, sizeAlone, type Waiter } from './batch.ts'
+import { type Batch, bufferBytesFor, type Owner, samePolicy, sizeAlone, type Waiter } from './batch.ts'
 import { BatchStore, bookkeepingBytes } from './batch-store.ts'
 import { BATCH_OVERHEAD_BYTES } from './budget.ts'
 import { sizeClassFor } from './buffer-pool.ts'
@@ -190,7 +190,7 @@ export class Accumulator {
     const fields = this.#stager.fields
     if (batch === null || this.#nowMs >= batch.closesAtMs || payloadBytes(fields) > this.#maxRecordBytes) return false
     const noteBytes = bookkeepingBytes(owner !== batch.lastOwner, context, waiter)
-    if (noteBytes > 0 && !(sameTerms(batch.terms, owner.terms) && this.store.budget.allows(queue, noteBytes)))
+    if (noteBytes > 0 && !(samePolicy(batch.policy, owner.policy) && this.store.budget.allows(queue, noteBytes)))
       return false
     const addedBytes = batch.tryAppend(fields)
     if (addedBytes === 0) return false
@@ -243,7 +243,7 @@ export class Accumulator {
   ): Batch {
     const { topic, open } = queue
     if (open !== null) {
-      const joins = acceptedAtMs < open.closesAtMs && sameTerms(open.terms, owner.terms)
+      const joins = acceptedAtMs < open.closesAtMs && samePolicy(open.policy, owner.policy)
       if (joins && open.sizeWith(fields) <= topic.batchLimitBytes) {
         this.store.extend(open, fields, admitBytes)
         return open

@@ -20,7 +20,7 @@ export class BatchList implements Iterable<Batch> {
     const { first } = this
     const urgent = this.#byDeadline.first
     // The pieces of a split batch tie, and the heap does not keep their order.
-    return first?.deadlineMs === urgent?.deadlineMs && first?.abandoned === false ? first : urgent
+    return first?.deadlineMs === urgent?.deadlineMs && first?.isReported === false ? first : urgent
   }
 
   has(batch: Batch): boolean {
@@ -44,9 +44,9 @@ export class BatchList implements Iterable<Batch> {
     this.#byDeadline.delete(batch)
   }
 
-  /** The batch's owners have been told its fate, but it keeps its place. */
-  abandon(batch: Batch): void {
-    batch.abandoned = true
+  /** The batch's owners have been told its result, but it keeps its place. */
+  markReported(batch: Batch): void {
+    batch.isReported = true
     this.#byDeadline.delete(batch)
   }
 

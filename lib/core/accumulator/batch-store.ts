@@ -1,6 +1,6 @@
 import { RECORD_SLACK_BYTES, type RecordFields } from '../../../protocol/record.ts'
 import { invariant } from '../../api/errors.ts'
-import { Batch, bufferBytesFor, type Owner, sizeAlone, type Terms, type Waiter } from './batch.ts'
+import { Batch, bufferBytesFor, type DeliveryPolicy, type Owner, sizeAlone, type Waiter } from './batch.ts'
 import { BATCH_OVERHEAD_BYTES, Budget, CONTEXT_BYTES, RUN_BYTES, WAITER_BYTES } from './budget.ts'
 import { BufferPool, sizeClassFor } from './buffer-pool.ts'
 import type { PartitionQueue } from './topic.ts'
@@ -30,7 +30,7 @@ function chargeOf(batch: Batch): number {
 export class BatchStore {
   readonly budget: Budget
   readonly pool: BufferPool
-  readonly #byExclusiveTerms = new Map<Terms, Set<Batch>>()
+  readonly #byExclusivePolicy = new Map<DeliveryPolicy, Set<Batch>>()
 
   constructor(maxBufferBytes: number) {
     this.budget = new Budget(maxBufferBytes)
@@ -56,8 +56,11 @@ export class BatchStore {
     batch.maxTimestampMs = record.timestampMs
     topic.pendingBytes += batch.rawBytes
     this.#append(batch, record, size)
-    if (batch.terms.exclusive) {
-      this.#byExclusiveTerms.set(batch.terms, (this.#byExclusiveTerms.get(batch.terms) ?? new Set<Batch>()).add(batch))
+    if (batch.policy.exclusive) {
+      this.#byExclusivePolicy.set(
+        batch.policy,
+        (this.#byExclusivePolicy.get(batch.policy) ?? new Set<Batch>()).add(batch),
+      )
     }
     return batch
   }
@@ -114,17 +117,17 @@ export class BatchStore {
 
   /** Is done with a batch that is in no queue. */
   free(batch: Batch): void {
-    const { terms } = batch
+    const { policy } = batch
     batch.queue.topic.pendingBytes -= batch.rawBytes + batch.overheadBytes
     batch.phase = 'gone'
-    const siblings = terms.exclusive ? this.#byExclusiveTerms.get(terms) : undefined
-    if (siblings?.delete(batch) && siblings.size === 0) this.#byExclusiveTerms.delete(terms)
+    const siblings = policy.exclusive ? this.#byExclusivePolicy.get(policy) : undefined
+    if (siblings?.delete(batch) && siblings.size === 0) this.#byExclusivePolicy.delete(policy)
     this.release(batch)
   }
 
   /** The queued batches of the one scope that has these exclusive terms, each partition's in order. */
-  batchesOn(terms: Terms): Batch[] {
-    const queued = [...(this.#byExclusiveTerms.get(terms) ?? [])].filter((batch) => batch.queue.batches.has(batch))
+  batchesOn(policy: DeliveryPolicy): Batch[] {
+    const queued = [...(this.#byExclusivePolicy.get(policy) ?? [])].filter((batch) => batch.queue.batches.has(batch))
     const ordered: Batch[] = []
     // The pieces of a split share a serial, so only the queue knows their order.
     for (const first of queued.sort((one, other) => one.serial - other.serial)) {

@@ -14,7 +14,7 @@ import type { BatchState, Doubt } from './batch-state.ts'
 import type { PartitionQueue, Topic } from './topic.ts'
 
 /** How patient a scope is. Only records on equal terms share a batch. */
-export interface Terms {
+export interface DeliveryPolicy {
   /** `null` for the topic's own. */
   readonly deliveryTimeoutMs: number | null
   readonly retriesRefusals: boolean
@@ -22,17 +22,17 @@ export interface Terms {
   readonly exclusive: boolean
 }
 
-export const USUAL_TERMS: Terms = { deliveryTimeoutMs: null, retriesRefusals: false, exclusive: false }
+export const DEFAULT_POLICY: DeliveryPolicy = { deliveryTimeoutMs: null, retriesRefusals: false, exclusive: false }
 
 /** Whose records a run of a batch holds. Every `retain` is followed by one `release`. */
 export interface Owner {
-  readonly terms: Terms
+  readonly policy: DeliveryPolicy
   /** Once one of its records fails, the producer sends no more. */
   readonly stopsProducer: boolean
   retain(topic: Topic): void
   release(): void
-  /** Tells the fate of the records from `start` up to `end`, just before their `release`. Runs no user code. */
-  settled(batch: Batch, start: number, end: number, fate: Fate): void
+  /** Tells the result of the records from `start` up to `end`, just before their `release`. Runs no user code. */
+  settled(batch: Batch, start: number, end: number, result: BatchResult): void
 }
 
 /** Someone who waits for one record. Its place is kept current as the record moves between batches. */
@@ -43,7 +43,7 @@ export interface Waiter {
   /** Set to have the record taken out of its batch and failed with this. */
   withdrawal: ProducerError | null
   /** Runs no user code. */
-  settled(batch: Batch, fate: Fate): void
+  settled(batch: Batch, result: BatchResult): void
 }
 
 export interface Stored {
@@ -58,7 +58,7 @@ export interface Failed {
   readonly error: ProducerError
 }
 
-export type Fate = Stored | Failed
+export type BatchResult = Stored | Failed
 
 /** An answer that sending the same batch again would not change. */
 export type Refused =
@@ -86,7 +86,7 @@ export class Batch {
   heapIndex = -1
   /** Rises with each batch opened. */
   readonly serial: number
-  readonly terms: Terms
+  readonly policy: DeliveryPolicy
   readonly acceptedAtMs: number
   readonly deadlineMs: number
   /** It takes no records from this time on, so that each gets at least nine tenths of its time. */
@@ -117,7 +117,7 @@ export class Batch {
   /** The queue, and each socket write or compression job that reads the buffer. At zero the buffer is reused. */
   holds = 1
 
-  phase: 'open' | 'sealed' | 'compressing' | 'packed' | 'gone' = 'open'
+  phase: 'open' | 'sealed' | 'compressing' | 'final' | 'gone' = 'open'
   codec: Codec = 'none'
   /** Known once packed. */
   wireBytes = 0
@@ -135,15 +135,15 @@ export class Batch {
   /** Nothing else of its partition may be in flight beside it. */
   travelsAlone = false
   /** Its owners were told `unknown` at its deadline, but it keeps its place, as others' sequences depend on it. */
-  abandoned = false
+  isReported = false
   ruling: Ruling | null = null
 
   /** The first record must be appended next. */
   constructor(queue: PartitionQueue, bytes: Buffer, owner: Owner, serial: number, acceptedAtMs: number) {
-    const timeoutMs = owner.terms.deliveryTimeoutMs ?? queue.topic.settings.deliveryTimeoutMs
+    const timeoutMs = owner.policy.deliveryTimeoutMs ?? queue.topic.settings.deliveryTimeoutMs
     this.queue = queue
     this.serial = serial
-    this.terms = owner.terms
+    this.policy = owner.policy
     this.acceptedAtMs = acceptedAtMs
     this.deadlineMs = acceptedAtMs + timeoutMs
     this.closesAtMs = acceptedAtMs + timeoutMs / 10
@@ -218,7 +218,7 @@ export function sizeAlone(record: RecordFields): number {
   return BATCH_HEADER_BYTES + recordBytes(recordBodyBytes(record, 0, 0))
 }
 
-export function sameTerms(one: Terms, other: Terms): boolean {
+export function samePolicy(one: DeliveryPolicy, other: DeliveryPolicy): boolean {
   if (one === other) return true
   if (one.exclusive || other.exclusive) return false
   return one.deliveryTimeoutMs === other.deliveryTimeoutMs && one.retriesRefusals === other.retriesRefusals

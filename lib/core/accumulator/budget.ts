@@ -10,7 +10,7 @@ export const REPORT_BYTES = 256
 export const HOOK_BYTES = 192
 export const FLUSH_BYTES = 512
 /** For each scope's records between two flushes. */
-export const COHORT_BYTES = 192
+export const FLUSH_GROUP_BYTES = 192
 /** A scope is charged these, as far as it has them, while it has records pending. */
 export const SCOPE_BYTES = 512
 export const HANDLER_BYTES = 384

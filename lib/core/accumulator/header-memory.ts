@@ -10,7 +10,7 @@ export class HeaderMemory {
   readonly #texts: string[] = []
   readonly #starts: number[] = []
   readonly #ends: number[] = []
-  readonly #views: (Buffer | null)[] = new Array(MAX_VIEW_BYTES + 1).fill(null)
+  readonly #topics: (Buffer | null)[] = new Array(MAX_VIEW_BYTES + 1).fill(null)
   /** The next text's position among this record's. */
   #slot = 0
   /** How many texts this record may recall, and how many the next one may. A record that throws leaves none. */
@@ -46,8 +46,8 @@ export class HeaderMemory {
   keep(length: number): Buffer {
     this.#kept = this.#slot
     if (length > MAX_VIEW_BYTES) return this.scratch
-    this.#views[length] ??= this.scratch.subarray(0, length)
-    return this.#views[length]
+    this.#topics[length] ??= this.scratch.subarray(0, length)
+    return this.#topics[length]
   }
 
   /** Lets go of the caller's strings. */

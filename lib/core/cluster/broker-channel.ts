@@ -4,7 +4,7 @@ import type { Runtime } from '../runtime.ts'
 import { Connection, type ConnectionListener, type Stage } from './connection.ts'
 import type { Continuity } from './continuity.ts'
 import type { Greeting } from './handshake.ts'
-import { explainAdvertised, type Peer } from './node.ts'
+import { explainAdvertised, type Node } from './node.ts'
 
 /** Answers that bring no progress count as a run while they come within this time of each other. */
 const FRUITLESS_RUN_MS = 10_000
@@ -12,23 +12,23 @@ const FRUITLESS_RUN_MS = 10_000
 const MIN_FRUITLESS_ANSWERS = 4
 const MAX_FRUITLESS_ANSWERS = 32
 
-export interface EndpointListener {
+export interface ChannelListener {
   readonly continuity: Continuity
   /** Whether any broker has ever answered this producer. */
   readonly everAnswered: boolean
   opened(connection: Connection): void
   closed(connection: Connection, fault: ProducerError | null): void
-  answered(peer: Peer): void
+  answered(node: Node): void
   /** A connection that carried unacknowledged records has ended by itself. */
-  hungUp(peer: Peer): void
+  hungUp(node: Node): void
   dialFailed(fault: ProducerError): void
 }
 
-/** A place for one connection to a peer. It dials on demand, backs off, and replaces a connection that has gone stale. */
-export class Endpoint {
-  readonly peer: Peer
+/** A place for one connection to a node. It dials on demand, backs off, and replaces a connection that has gone stale. */
+export class BrokerChannel {
+  readonly node: Node
   connection: Connection | null = null
-  /** Connections lost or refused since the peer last answered. */
+  /** Connections lost or refused since the node last answered. */
   failures = 0
   /** The last of those. */
   lastFault: ProducerError | null = null
@@ -41,10 +41,10 @@ export class Endpoint {
   passedOverAtMs = Number.NEGATIVE_INFINITY
   /** When a connection was last given up for such a run. */
   givenUpAtMs = Number.NEGATIVE_INFINITY
-  /** Its peer has left the cluster or moved. */
+  /** Its node has left the cluster or moved. */
   retired = false
   readonly #runtime: Runtime
-  readonly #listener: EndpointListener
+  readonly #listener: ChannelListener
   #usesOldestApiVersions = false
   #checksAddress = false
   /** Connections in a row that led to a stranger. Its answers reset `failures`, so that alone would not back off. */
@@ -53,8 +53,8 @@ export class Endpoint {
   /** The connection's last Produce reply came from a leader, so it leads to the broker that we mean. */
   #isLeading = false
 
-  constructor(runtime: Runtime, peer: Peer, listener: EndpointListener) {
-    this.peer = peer
+  constructor(runtime: Runtime, node: Node, listener: ChannelListener) {
+    this.node = node
     this.#runtime = runtime
     this.#listener = listener
   }
@@ -79,13 +79,13 @@ export class Endpoint {
   }
 
   /** Takes over a seed's connection to the same address, which saves a dial and a login. */
-  adopt(seed: Endpoint): void {
+  adopt(seed: BrokerChannel): void {
     if (this.connection !== null || seed.connection?.state !== 'ready') return
     this.connection = seed.connection
     this.dialFailedAtMs = null
     seed.connection = null
     this.#checksAddress = seed.#checksAddress
-    this.connection.moveTo(this.peer, this.#events)
+    this.connection.moveTo(this.node, this.#events)
   }
 
   retire(): void {
@@ -123,7 +123,7 @@ export class Endpoint {
   /** Only a broker that has listed the addressed version gets it, as asking any other costs a round trip. */
   #greeting(): Greeting {
     const { clusterId } = this.#listener.continuity
-    const nodeId = this.peer.id
+    const nodeId = this.node.id
     if (this.#usesOldestApiVersions) return { version: API_VERSIONS.minVersion }
     if (!this.#checksAddress || clusterId === null || nodeId === null) return { version: FIRST_ADDRESSED_VERSION - 1 }
     return { version: FIRST_ADDRESSED_VERSION, expected: { clusterId, nodeId } }
@@ -131,13 +131,13 @@ export class Endpoint {
 
   #dial(): void {
     this.dialedAtMs = this.#runtime.scheduler.nowMs
-    this.connection = new Connection(this.#runtime, this.peer, this.#events, this.#greeting())
+    this.connection = new Connection(this.#runtime, this.node, this.#events, this.#greeting())
     this.#listener.opened(this.connection)
   }
 
   readonly #events: ConnectionListener = {
     ready: (connection): void => {
-      const { label, id, counters } = this.peer
+      const { label, id, counters } = this.node
       connection.serial = this.#listener.continuity.connected()
       this.#checksAddress = (connection.versionOf(API_VERSIONS) ?? 0) >= FIRST_ADDRESSED_VERSION
       this.fruitlessAnswers = 0
@@ -146,40 +146,40 @@ export class Endpoint {
       this.dialFailedAtMs = null
       this.#usesOldestApiVersions = false
       counters.connects++
-      this.#runtime.watcher.emit('connect', { broker: label, brokerId: id })
-      this.#runtime.watcher.log('debug', `Connected to ${label}.`)
+      this.#runtime.events.emit('connect', { broker: label, brokerId: id })
+      this.#runtime.events.log('debug', `Connected to ${label}.`)
     },
     answered: (connection): void => {
       this.#listener.continuity.answered(connection.serial)
       this.failures = 0
       this.lastFault = null
-      this.#listener.answered(this.peer)
+      this.#listener.answered(this.node)
     },
     quiet: (connection): void => {
       // A seed has served its purpose. A broker is kept warm, so that the next record finds a live connection.
-      if (this.peer.id === null) connection.retire()
+      if (this.node.id === null) connection.retire()
       else if (this.demand() === connection) connection.sendHeartbeat()
     },
     closed: (connection, fault, during): void => this.#closed(connection, fault, during),
   }
 
   #closed(connection: Connection, fault: ProducerError | null, during: Stage): void {
-    const { scheduler, watcher } = this.#runtime
+    const { scheduler, events } = this.#runtime
     const wasReady = during === 'first-request' || during === 'work'
     const wasCurrent = this.connection === connection
     if (wasCurrent) this.connection = null
     if (wasReady) this.#listener.continuity.lost()
     this.#listener.closed(connection, fault)
     if (wasReady)
-      watcher.emit('disconnect', { broker: this.peer.label, brokerId: this.peer.id, error: fault ?? undefined })
-    if (fault !== null && connection.hasPosted) this.#listener.hungUp(this.peer)
+      events.emit('disconnect', { broker: this.node.label, brokerId: this.node.id, error: fault ?? undefined })
+    if (fault !== null && connection.hasPosted) this.#listener.hungUp(this.node)
     const isMisrouted = fault?.kafkaCode === 'REBOOTSTRAP_REQUIRED'
     this.#misroutes = isMisrouted ? this.#misroutes + 1 : 0
     if (fault === null || !wasCurrent) return
     if (wasReady && connection.inFlight === 0 && !isMisrouted) {
       // Brokers close idle connections as a matter of course. The backoff is for one that does so at once, every time.
       if (during === 'first-request') this.retryAtMs = scheduler.backoffUntilMs(++this.failures)
-      watcher.log('debug', fault.message)
+      events.log('debug', fault.message)
       return
     }
     // Event Hubs resets the connection on a version of ApiVersions that it does not know.
@@ -189,11 +189,11 @@ export class Endpoint {
       this.#dial()
       return
     }
-    this.lastFault = wasReady || this.peer.counters.connects > 0 ? fault : explainAdvertised(this.peer, fault)
+    this.lastFault = wasReady || this.node.counters.connects > 0 ? fault : explainAdvertised(this.node, fault)
     this.retryAtMs = scheduler.backoffUntilMs(Math.max(++this.failures, this.#misroutes))
-    this.peer.counters.errors++
-    this.peer.hasHungUp ||= wasReady
-    watcher.log(this.failures === 1 ? 'warn' : 'debug', this.lastFault.message)
+    this.node.counters.errors++
+    this.node.hasHungUp ||= wasReady
+    events.log(this.failures === 1 ? 'warn' : 'debug', this.lastFault.message)
     // A listener that wants SASL completes the handshake and hangs up on the first real request.
     if (wasReady && this.#listener.everAnswered && !isMisrouted) return
     this.dialFailedAtMs = scheduler.nowMs

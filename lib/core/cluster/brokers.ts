@@ -4,10 +4,10 @@ import { formatAddress } from '../../config/addresses.ts'
 import type { Address } from '../../host.ts'
 import type { Runtime } from '../runtime.ts'
 import { NEVER } from '../scheduler.ts'
-import { Endpoint, type EndpointListener } from './broker-channel.ts'
+import { BrokerChannel, type ChannelListener } from './broker-channel.ts'
 import type { Connection } from './connection.ts'
 import { Continuity } from './continuity.ts'
-import { misroutedFault, Peer } from './node.ts'
+import { misroutedFault, Node } from './node.ts'
 
 /** A dial or a request that has taken this long no longer keeps us from trying another broker. */
 export const PATIENCE_MS = 1000
@@ -18,19 +18,19 @@ const DEFECTION_MS = 60_000
 
 /** A broker's two connections: high-priority topics have their own, so that they never queue behind bulk requests. */
 export interface Broker {
-  readonly peer: Peer
-  readonly normal: Endpoint
-  readonly high: Endpoint
+  readonly node: Node
+  readonly normal: BrokerChannel
+  readonly high: BrokerChannel
 }
 
 /** Of two with a usable connection: the one passed over longer ago, or else the less busy. */
-function isBetter(one: Endpoint, other: Endpoint): boolean {
+function isBetter(one: BrokerChannel, other: BrokerChannel): boolean {
   if (one.passedOverAtMs !== other.passedOverAtMs) return one.passedOverAtMs < other.passedOverAtMs
   return (one.connection as Connection).inFlight < (other.connection as Connection).inFlight
 }
 
 /** The seeds and the brokers that metadata names, and whether any of them can be reached. */
-export class Brokers implements EndpointListener {
+export class Brokers implements ChannelListener {
   readonly byId = new Map<number, Broker>()
   readonly continuity = new Continuity()
   state: 'idle' | 'online' | 'offline' = 'idle'
@@ -38,14 +38,14 @@ export class Brokers implements EndpointListener {
   /** Why the latest dial failed. Cleared by any answer. */
   lastFault: ProducerError | null = null
   /** A fault that waiting cannot mend, such as a wrong password. The engine takes it and fails what waits. */
-  hopeless: ProducerError | null = null
+  fatalError: ProducerError | null = null
   /** The ids of brokers that may have hung up because they lead no longer. The engine takes them. */
   readonly suspects: number[] = []
   /** Rises whenever a broker leaves or moves. */
   generation = 0
   readonly #runtime: Runtime
   readonly #connections = new Set<Connection>()
-  #seeds = new Map<string, Endpoint>()
+  #seeds = new Map<string, BrokerChannel>()
   #resolving = false
   #resolvedAtMs = Number.NEGATIVE_INFINITY
   #resolveAtMs = Number.NEGATIVE_INFINITY
@@ -62,7 +62,7 @@ export class Brokers implements EndpointListener {
     return this.#resolving || this.#candidates().some(({ connection }) => connection?.state === 'connecting')
   }
 
-  get seeds(): Iterable<Endpoint> {
+  get seeds(): Iterable<BrokerChannel> {
     return this.#seeds.values()
   }
 
@@ -72,14 +72,14 @@ export class Brokers implements EndpointListener {
    */
   anyConnection(mayDial: boolean): Connection | null {
     const { nowMs } = this.#runtime.scheduler
-    let best: Endpoint | null = null
+    let best: BrokerChannel | null = null
     let slow: Connection | null = null
-    for (const endpoint of this.#candidates()) {
-      const connection = endpoint.usable()
+    for (const channel of this.#candidates()) {
+      const connection = channel.usable()
       if (connection === null) continue
       if (nowMs - connection.busySinceMs > PATIENCE_MS || nowMs < connection.throttledUntilMs) {
         if (slow === null || connection.busySinceMs > slow.busySinceMs) slow = connection
-      } else if (best === null || isBetter(endpoint, best)) best = endpoint
+      } else if (best === null || isBetter(channel, best)) best = channel
     }
     if (best === null) return !mayDial || this.#dialAnother() ? null : slow
     if (mayDial && best.fruitlessAnswers >= FRUITLESS_BEFORE_DIAL && nowMs >= this.#nextSpareDialAtMs) {
@@ -105,11 +105,11 @@ export class Brokers implements EndpointListener {
   verify(connection: Connection, clusterId: string | null): boolean {
     const known = this.continuity.clusterId
     if (clusterId !== null && known !== null && clusterId !== known) {
-      if (connection.peer.id !== null || this.#staysLoyal(connection)) {
-        connection.close(misroutedFault(connection.peer, `cluster ${clusterId}, not ${known}`))
+      if (connection.node.id !== null || this.#staysLoyal(connection)) {
+        connection.close(misroutedFault(connection.node, `cluster ${clusterId}, not ${known}`))
         return false
       }
-      this.#runtime.watcher.log('warn', `The cluster's id changed from ${known} to ${clusterId}.`)
+      this.#runtime.events.log('warn', `The cluster's id changed from ${known} to ${clusterId}.`)
       for (const other of this.#connections) if (other !== connection) other.close(null)
       for (const id of this.byId.keys()) this.#remove(id)
     }
@@ -125,24 +125,24 @@ export class Brokers implements EndpointListener {
   }
 
   /** Takes the full list of brokers from a Metadata reply. */
-  replace(brokers: readonly BrokerEndpoint[], source: Peer): void {
+  replace(brokers: readonly BrokerEndpoint[], source: Node): void {
     const ids = new Set(brokers.map(({ nodeId }) => nodeId))
     for (const id of this.byId.keys()) if (!ids.has(id)) this.#remove(id)
     for (const broker of brokers) this.learn(broker, source)
   }
 
   /** Takes one broker's address. Returns null for one that cannot be dialled. */
-  learn({ nodeId, host, port }: Address & { nodeId: number }, source: Peer): Broker | null {
+  learn({ nodeId, host, port }: Address & { nodeId: number }, source: Node): Broker | null {
     const known = this.byId.get(nodeId)
-    if (known?.peer.address.host === host && known.peer.address.port === port) return known
+    if (known?.node.address.host === host && known.node.address.port === port) return known
     this.#remove(nodeId)
     if (host === '' || port < 1 || port > 65_535) return null
     const seed = this.#seeds.get(formatAddress({ host, port }))
-    const peer = new Peer({ host, port }, nodeId, source.label, seed?.peer.counters)
+    const node = new Node({ host, port }, nodeId, source.label, seed?.node.counters)
     const broker = {
-      peer,
-      normal: new Endpoint(this.#runtime, peer, this),
-      high: new Endpoint(this.#runtime, peer, this),
+      node,
+      normal: new BrokerChannel(this.#runtime, node, this),
+      high: new BrokerChannel(this.#runtime, node, this),
     }
     if (seed !== undefined) broker.normal.adopt(seed)
     this.byId.set(nodeId, broker)
@@ -167,20 +167,20 @@ export class Brokers implements EndpointListener {
 
   closed(connection: Connection, fault: ProducerError | null): void {
     this.#connections.delete(connection)
-    if (fault?.kafkaCode !== 'REBOOTSTRAP_REQUIRED' || connection.peer.id === null) return
+    if (fault?.kafkaCode !== 'REBOOTSTRAP_REQUIRED' || connection.node.id === null) return
     if (!this.#stillAnswers(connection)) this.rebootstrap()
   }
 
-  answered(peer: Peer): void {
+  answered(node: Node): void {
     this.lastFault = null
     if (this.state === 'online') return
-    if (this.state === 'offline') this.#runtime.watcher.log('info', `Back online: ${peer.label} answers.`)
+    if (this.state === 'offline') this.#runtime.events.log('info', `Back online: ${node.label} answers.`)
     this.state = 'online'
     this.everAnswered = true
-    this.#runtime.watcher.emit('online', { broker: peer.label, brokerId: peer.id })
+    this.#runtime.events.emit('online', { broker: node.label, brokerId: node.id })
   }
 
-  hungUp({ id }: Peer): void {
+  hungUp({ id }: Node): void {
     if (id !== null) this.suspects.push(id)
   }
 
@@ -190,15 +190,15 @@ export class Brokers implements EndpointListener {
     if (this.everAnswered || fault.retriable) return
     // One seed's verdict on the credentials holds for all. Other faults may be that seed's alone.
     const allRefuse = this.#candidates().every(({ lastFault }) => lastFault !== null && !lastFault.retriable)
-    if (fault.code === 'AUTHENTICATION_FAILED' || allRefuse) this.hopeless = fault
+    if (fault.code === 'AUTHENTICATION_FAILED' || allRefuse) this.fatalError = fault
   }
 
   #noteFailure(fault: ProducerError): void {
     this.lastFault = fault
     if (this.state === 'offline' || !this.allFailedSince(Number.NEGATIVE_INFINITY)) return
     this.state = 'offline'
-    this.#runtime.watcher.emit('offline', { error: fault })
-    this.#runtime.watcher.log('warn', `No broker can be reached. ${fault.message}`)
+    this.#runtime.events.emit('offline', { error: fault })
+    this.#runtime.events.log('warn', `No broker can be reached. ${fault.message}`)
   }
 
   /**
@@ -223,44 +223,44 @@ export class Brokers implements EndpointListener {
     return nowMs - sinceMs < DEFECTION_MS && this.#stillAnswers(seed)
   }
 
-  #endpointOf(connection: Connection): Endpoint | undefined {
-    const endpoints = [...this.#candidates(), ...Array.from(this.byId.values(), ({ high }) => high)]
-    return endpoints.find((endpoint) => endpoint.connection === connection)
+  #endpointOf(connection: Connection): BrokerChannel | undefined {
+    const channels = [...this.#candidates(), ...Array.from(this.byId.values(), ({ high }) => high)]
+    return channels.find((channel) => channel.connection === connection)
   }
 
   /** By address: when an open connection last added to a run of answers that brought no progress. */
   #unhelpful(): Map<string, number> {
     const open = this.#candidates().filter(({ connection }) => connection?.state === 'ready')
     const fruitless = open.filter(({ fruitlessAnswers }) => fruitlessAnswers >= FRUITLESS_BEFORE_DIAL)
-    return new Map(fruitless.map(({ peer, passedOverAtMs }) => [peer.label, passedOverAtMs]))
+    return new Map(fruitless.map(({ node, passedOverAtMs }) => [node.label, passedOverAtMs]))
   }
 
-  #candidates(): Endpoint[] {
+  #candidates(): BrokerChannel[] {
     return [...Array.from(this.byId.values(), ({ normal }) => normal), ...this.#seeds.values()]
   }
 
-  /** Dials the endpoint that has waited longest, so the seeds get their turn when the brokers fail (KIP-899). */
+  /** Dials the channel that has waited longest, so the seeds get their turn when the brokers fail (KIP-899). */
   #dialAnother(): boolean {
     const { scheduler, host } = this.#runtime
     const unhelpful = this.#unhelpful()
     // A seed may be the very broker that we want to get away from.
-    const turnOf = ({ peer, dialedAtMs }: Endpoint): number => (unhelpful.has(peer.label) ? NEVER : dialedAtMs)
+    const turnOf = ({ node, dialedAtMs }: BrokerChannel): number => (unhelpful.has(node.label) ? NEVER : dialedAtMs)
     this.#refreshSeeds(unhelpful)
-    let next: Endpoint | null = null
+    let next: BrokerChannel | null = null
     let retryAtMs = NEVER
-    for (const endpoint of this.#candidates()) {
-      const patientUntilMs = endpoint.dialedAtMs + PATIENCE_MS
-      if (endpoint.connection?.state === 'connecting' && scheduler.nowMs < patientUntilMs) {
+    for (const channel of this.#candidates()) {
+      const patientUntilMs = channel.dialedAtMs + PATIENCE_MS
+      if (channel.connection?.state === 'connecting' && scheduler.nowMs < patientUntilMs) {
         scheduler.pumpBy(patientUntilMs)
         return true
       }
-      if (endpoint.connection !== null) continue
-      if (endpoint.retryAtMs > scheduler.nowMs) retryAtMs = Math.min(retryAtMs, endpoint.retryAtMs)
-      else if (next === null || turnOf(endpoint) < turnOf(next)) next = endpoint
+      if (channel.connection !== null) continue
+      if (channel.retryAtMs > scheduler.nowMs) retryAtMs = Math.min(retryAtMs, channel.retryAtMs)
+      else if (next === null || turnOf(channel) < turnOf(next)) next = channel
     }
     scheduler.pumpBy(next === null ? retryAtMs : scheduler.nowMs + PATIENCE_MS)
     if (next === null) return false
-    if (next.peer.id === null && this.byId.size > 0) host.reached?.('rebootstrap')
+    if (next.node.id === null && this.byId.size > 0) host.reached?.('rebootstrap')
     next.demand()
     return true
   }
@@ -269,8 +269,8 @@ export class Brokers implements EndpointListener {
   #refreshSeeds(unhelpful: ReadonlyMap<string, number>): void {
     const { scheduler, host } = this.#runtime
     const spent = [...this.#seeds.values()].every(
-      ({ dialFailedAtMs, givenUpAtMs, peer }) =>
-        Math.max(dialFailedAtMs ?? -NEVER, givenUpAtMs, unhelpful.get(peer.label) ?? -NEVER) > this.#resolvedAtMs,
+      ({ dialFailedAtMs, givenUpAtMs, node }) =>
+        Math.max(dialFailedAtMs ?? -NEVER, givenUpAtMs, unhelpful.get(node.label) ?? -NEVER) > this.#resolvedAtMs,
     )
     if (this.#resolving || !spent) return
     if (scheduler.nowMs < this.#resolveAtMs) {
@@ -297,7 +297,7 @@ export class Brokers implements EndpointListener {
     if (result.some((address) => !old.has(formatAddress(address)))) this.#nextSpareDialAtMs = -NEVER
     for (const address of result) {
       const label = formatAddress(address)
-      this.#seeds.set(label, old.get(label) ?? new Endpoint(this.#runtime, new Peer(address, null, null), this))
+      this.#seeds.set(label, old.get(label) ?? new BrokerChannel(this.#runtime, new Node(address, null, null), this))
     }
     for (const [label, seed] of old) if (!this.#seeds.has(label)) seed.retire()
   }

@@ -7,9 +7,9 @@ import type { Link } from '../../host.ts'
 import type { Runtime } from '../runtime.ts'
 import { Alarm, NEVER } from '../scheduler.ts'
 import { type Agreement, type Greeting, SOFTWARE, shakeHands } from './handshake.ts'
-import { closedFault, connectionFault, type Peer } from './node.ts'
+import { closedFault, connectionFault, type Node } from './node.ts'
 
-/** Until the peer has shown itself to be Kafka, a reply may claim no more than this. */
+/** Until the node has shown itself to be Kafka, a reply may claim no more than this. */
 const MAX_FIRST_FRAME_BYTES = 512 * 1024
 const MAX_FRAME_BYTES = 100 * 1024 * 1024
 const MAX_THROTTLE_MS = 5 * 60_000
@@ -43,7 +43,7 @@ interface Pending {
 
 /** One socket to one broker: the handshake, then requests whose replies come in order. It is never reopened. */
 export class Connection {
-  peer: Peer
+  node: Node
   /** `retiring` takes no new request, and closes once the last is answered. */
   state: 'connecting' | 'ready' | 'retiring' | 'closed' = 'connecting'
   stage: Stage = 'dial'
@@ -80,9 +80,9 @@ export class Connection {
   #leaveAtMs = NEVER
   #leaveAtWallClockMs = NEVER
 
-  constructor(runtime: Runtime, peer: Peer, listener: ConnectionListener, greeting: Greeting) {
+  constructor(runtime: Runtime, node: Node, listener: ConnectionListener, greeting: Greeting) {
     const { scheduler, host } = runtime
-    this.peer = peer
+    this.node = node
     this.#runtime = runtime
     this.#listener = listener
     this.#frames = new FrameReader({
@@ -91,7 +91,7 @@ export class Connection {
       onFrame: (frame) => this.#takeReply(frame),
     })
     this.#connectByMs = scheduler.nowMs + runtime.settings.connectTimeoutMs
-    this.#link = host.dial(peer.address, {
+    this.#link = host.dial(node.address, {
       opened: () => scheduler.handle(() => shakeHands(runtime, this, greeting)),
       received: (bytes, length) => scheduler.handle(() => this.#read(bytes, length)),
       closed: (cause) => scheduler.handle(() => this.#linkEnded(cause)),
@@ -181,8 +181,8 @@ export class Connection {
     this.#listener.ready(this)
   }
 
-  moveTo(peer: Peer, listener: ConnectionListener): void {
-    this.peer = peer
+  moveTo(node: Node, listener: ConnectionListener): void {
+    this.node = node
     this.#listener = listener
   }
 
@@ -199,10 +199,10 @@ export class Connection {
     this.#link.destroy()
     this.#schedule()
     this.timedOut = timedOut
-    if (timedOut) this.peer.counters.timeouts++
+    if (timedOut) this.node.counters.timeouts++
     this.#listener.closed(this, fault, this.stage)
     for (const pending of [...this.#pending.splice(0), ...this.#unwritten.splice(0)]) {
-      this.#finish(pending, fault ?? connectionFault(this.peer, `The connection to ${this.peer.label} was closed.`))
+      this.#finish(pending, fault ?? connectionFault(this.node, `The connection to ${this.node.label} was closed.`))
     }
   }
 
@@ -220,15 +220,15 @@ export class Connection {
     let bytes = 0
     for (const chunk of chunks) bytes += chunk.length
     list.push({ api, version, correlationId, bytes, sentAtMs: this.#runtime.scheduler.nowMs, done })
-    this.peer.counters.requests++
-    this.peer.counters.sentBytes += bytes
+    this.node.counters.requests++
+    this.node.counters.sentBytes += bytes
     this.#link.write(chunks, released)
     this.#schedule()
   }
 
   #linkEnded(cause: Error | null): void {
     this.wasHungUp = this.state !== 'closed'
-    if (!this.loginRefused) this.close(closedFault(this.#runtime, this.peer, this.stage, cause))
+    if (!this.loginRefused) this.close(closedFault(this.#runtime, this.node, this.stage, cause))
   }
 
   #read(bytes: Buffer, length: number): void {
@@ -236,8 +236,8 @@ export class Connection {
       this.#frames.feed(bytes, length)
     } catch (cause) {
       if (!(cause instanceof ProtocolError)) throw cause
-      const message = `Cannot talk to ${this.peer.label}: ${cause.message}.`
-      this.close(connectionFault(this.peer, message, { cause, retriable: this.stage === 'work' }))
+      const message = `Cannot talk to ${this.node.label}: ${cause.message}.`
+      this.close(connectionFault(this.node, message, { cause, retriable: this.stage === 'work' }))
     }
   }
 
@@ -247,7 +247,7 @@ export class Connection {
     const response = decodeResponse(api, version, frame)
     this.heardAtMs = scheduler.nowMs
     this.#heardAtWallClockMs = host.wallClockMs()
-    this.peer.counters.roundTripMs = scheduler.nowMs - sentAtMs
+    this.node.counters.roundTripMs = scheduler.nowMs - sentAtMs
     if (response.throttleTimeMs > 0) this.#throttle(response.throttleTimeMs, version >= api.firstClientThrottleVersion)
     if (this.state !== 'connecting') {
       this.stage = 'work'
@@ -259,20 +259,20 @@ export class Connection {
 
   /** KIP-219. An older broker has delayed its reply instead, and needs no pause. */
   #throttle(askedMs: number, pauses: boolean): void {
-    const { scheduler, watcher } = this.#runtime
+    const { scheduler, events } = this.#runtime
     const throttleTimeMs = Math.min(askedMs, MAX_THROTTLE_MS)
-    this.peer.counters.throttleTimeMs += throttleTimeMs
+    this.node.counters.throttleTimeMs += throttleTimeMs
     this.throttledUntilMs = Math.max(this.throttledUntilMs, scheduler.nowMs + (pauses ? throttleTimeMs : 0))
-    watcher.emit('throttle', { broker: this.peer.label, brokerId: this.peer.id, throttleTimeMs })
-    watcher.log('warn', `Broker ${this.peer.label} is throttling this client, which is over its quota.`)
+    events.emit('throttle', { broker: this.node.label, brokerId: this.node.id, throttleTimeMs })
+    events.log('warn', `Broker ${this.node.label} is throttling this client, which is over its quota.`)
   }
 
   #finish(pending: Pending, result: Throttled | ProducerError | null): void {
-    const { watcher, scheduler } = this.#runtime
-    if (watcher.wants('request')) {
-      watcher.emit('request', {
-        broker: this.peer.label,
-        brokerId: this.peer.id,
+    const { events, scheduler } = this.#runtime
+    if (events.wants('request')) {
+      events.emit('request', {
+        broker: this.node.label,
+        brokerId: this.node.id,
         api: pending.api.name,
         apiKey: pending.api.key,
         version: pending.version,
@@ -305,9 +305,9 @@ export class Connection {
 
   #alarmFired(): void {
     const { settings, scheduler } = this.#runtime
-    const { label } = this.peer
+    const { label } = this.node
     if (this.state === 'connecting' && !this.#wasGivenMoreTime && scheduler.nowMs - this.#connectByMs > STALL_MS) {
-      // A handshake takes turns, and we missed ours. Blaming the peer would declare a healthy cluster offline.
+      // A handshake takes turns, and we missed ours. Blaming the node would declare a healthy cluster offline.
       this.#wasGivenMoreTime = true
       this.#connectByMs = scheduler.nowMs + settings.connectTimeoutMs
       this.#schedule()
@@ -315,13 +315,13 @@ export class Connection {
       const step = { dial: 'accept a connection', versions: 'say which versions it speaks' }[this.stage as string]
       const message = `${label} did not ${step ?? 'complete the login'} within connectTimeoutMs (${settings.connectTimeoutMs}).`
       this.close(
-        connectionFault(this.peer, `${message} Check the address, and any firewall or proxy on the way.`),
+        connectionFault(this.node, `${message} Check the address, and any firewall or proxy on the way.`),
         true,
       )
     } else if (this.inFlight > 0) {
       const { name } = (this.#pending[0] ?? this.#unwritten[0]).api
       const message = `Broker ${label} did not answer a ${name} request within requestTimeoutMs (${settings.requestTimeoutMs}).`
-      this.close(connectionFault(this.peer, `${message} It may be overloaded, paused or cut off.`), true)
+      this.close(connectionFault(this.node, `${message} It may be overloaded, paused or cut off.`), true)
     } else if (this.state === 'ready') this.#listener.quiet(this)
   }
 }

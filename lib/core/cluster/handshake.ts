@@ -19,12 +19,12 @@ import { type BrokerVersions, chooseVersion } from '../../../protocol/versions.t
 import { messageOf, ProducerError, withDetails } from '../../api/errors.ts'
 import type { Login } from '../../host.ts'
 import type { Runtime } from '../runtime.ts'
-import { connectionFault, misroutedFault, type Peer, refusal } from './node.ts'
+import { brokerError, connectionFault, misroutedFault, type Node } from './node.ts'
 
 export const SOFTWARE = { softwareName: 'millrace', softwareVersion: '0.1.0' }
 
 /** Seeds that did not say that they require SASL. They are not asked twice, as some may hang up on the question. */
-const askedAboutLogin = new WeakSet<Peer>()
+const askedAboutLogin = new WeakSet<Node>()
 
 /** How a connection's first request begins. */
 export interface Greeting {
@@ -48,7 +48,7 @@ export interface Agreement {
 
 /** The side of a connection that the handshake drives. */
 interface Wire {
-  readonly peer: Peer
+  readonly node: Node
   readonly state: string
   stage: string
   /** The broker has refused the login and will hang up. That must not displace the mechanism's account, which is on its way. */
@@ -70,11 +70,11 @@ export function shakeHands(runtime: Runtime, wire: Wire, { version, expected }: 
     if (response instanceof ProducerError) return
     if (response.errorCode === NONE) takeVersions(runtime, wire, version, response)
     else if (response.errorCode === REBOOTSTRAP_REQUIRED && expected !== undefined) {
-      wire.close(misroutedFault(wire.peer, `another broker than ${expected.nodeId} of cluster ${expected.clusterId}`))
+      wire.close(misroutedFault(wire.node, `another broker than ${expected.nodeId} of cluster ${expected.clusterId}`))
     } else if (response.errorCode === UNSUPPORTED_VERSION && version > 0) {
       // From Kafka 2.4 the refusal lists what would work.
       shakeHands(runtime, wire, { version: chooseVersion(API_VERSIONS, response.versions, version - 1) ?? 0 })
-    } else wire.close(refusal(wire.peer.label, 'to list its versions', response.errorCode))
+    } else wire.close(brokerError(wire.node.label, 'to list its versions', response.errorCode))
   })
 }
 
@@ -84,27 +84,27 @@ function takeVersions(runtime: Runtime, wire: Wire, apiVersionsVersion: number, 
   const needed: Api<never, Throttled>[] = login === null ? [METADATA] : [METADATA, SASL_HANDSHAKE, SASL_AUTHENTICATE]
   const missing = needed.find((api) => chooseVersion(api, versions) === null)
   if (missing !== undefined) {
-    wire.close(unsupported(wire.peer, missing, "Millrace needs a broker's own listener, on Kafka 1.0 or later."))
+    wire.close(unsupported(wire.node, missing, "Millrace needs a broker's own listener, on Kafka 1.0 or later."))
     return
   }
   const transactionVersion = response.finalizedFeatures.get('transaction.version') ?? 0
   const isVerified = apiVersionsVersion >= FIRST_ADDRESSED_VERSION
   const agreement = { versions, apiVersionsVersion, isVerified, transactionVersion, sessionMs: 0, sessionStartMs: 0 }
   if (login !== null) offerMechanism(runtime, wire, login, agreement)
-  else if (mayWantLogin(wire.peer, versions)) askAboutLogin(wire, agreement)
+  else if (mayWantLogin(wire.node, versions)) askAboutLogin(wire, agreement)
   else wire.agree(agreement)
 }
 
 /** A listener that requires SASL shakes hands and then hangs up without a word, as a broker that is going down may. */
-function mayWantLogin(peer: Peer, versions: BrokerVersions): boolean {
-  const hasHungUp = peer.id === null && peer.hasHungUp
-  return hasHungUp && !askedAboutLogin.has(peer) && chooseVersion(SASL_HANDSHAKE, versions) !== null
+function mayWantLogin(node: Node, versions: BrokerVersions): boolean {
+  const hasHungUp = node.id === null && node.hasHungUp
+  return hasHungUp && !askedAboutLogin.has(node) && chooseVersion(SASL_HANDSHAKE, versions) !== null
 }
 
 /** Offered a mechanism that nobody has, a listener that requires SASL lists its own. Any other answer proves nothing. */
 function askAboutLogin(wire: Wire, agreement: Agreement): void {
-  const { peer } = wire
-  askedAboutLogin.add(peer)
+  const { node } = wire
+  askedAboutLogin.add(node)
   wire.stage = 'login'
   wire.send(SASL_HANDSHAKE, SASL_HANDSHAKE.maxVersion, { mechanism: 'NONE' }, (response) => {
     if (response instanceof ProducerError) return
@@ -112,9 +112,9 @@ function askAboutLogin(wire: Wire, agreement: Agreement): void {
       wire.agree(agreement)
       return
     }
-    askedAboutLogin.delete(peer)
-    const message = `Broker ${peer.label} requires SASL. Set the sasl option, with one of ${listOf(response.mechanisms)}.`
-    wire.close(new ProducerError('AUTHENTICATION_FAILED', message, { broker: peer.label }))
+    askedAboutLogin.delete(node)
+    const message = `Broker ${node.label} requires SASL. Set the sasl option, with one of ${listOf(response.mechanisms)}.`
+    wire.close(new ProducerError('AUTHENTICATION_FAILED', message, { broker: node.label }))
   })
 }
 
@@ -122,9 +122,9 @@ function listOf(mechanisms: readonly string[]): string {
   return mechanisms.slice(0, 20).join(', ').slice(0, 400)
 }
 
-export function unsupported(peer: Peer, api: Api<never, Throttled>, remedy: string): ProducerError {
-  const message = `Broker ${peer.label} offers no version of ${api.name} that can be used. ${remedy}`
-  return new ProducerError('UNSUPPORTED', message, { broker: peer.label })
+export function unsupported(node: Node, api: Api<never, Throttled>, remedy: string): ProducerError {
+  const message = `Broker ${node.label} offers no version of ${api.name} that can be used. ${remedy}`
+  return new ProducerError('UNSUPPORTED', message, { broker: node.label })
 }
 
 function offerMechanism(runtime: Runtime, wire: Wire, login: Login, agreement: Agreement): void {
@@ -140,12 +140,12 @@ function offerMechanism(runtime: Runtime, wire: Wire, login: Login, agreement: A
         ? 'This listener does not use SASL: remove the sasl option, or use the port of one that does.'
         : `It offers ${listOf(response.mechanisms)}: set sasl.mechanism to one of those.`
     const what = `the SASL mechanism ${login.mechanism}`
-    wire.close(refusal(wire.peer.label, what, response.errorCode, null, remedy, { code: 'AUTHENTICATION_FAILED' }))
+    wire.close(brokerError(wire.node.label, what, response.errorCode, null, remedy, { code: 'AUTHENTICATION_FAILED' }))
   })
 }
 
 function logIn({ scheduler }: Runtime, wire: Wire, login: Login, agreement: Agreement): void {
-  const { peer } = wire
+  const { node } = wire
   const version = chooseVersion(SASL_AUTHENTICATE, agreement.versions) as number
   let agreed = agreement
   /** Without the broker's words, which only the mechanism can clear of secrets. */
@@ -155,7 +155,7 @@ function logIn({ scheduler }: Runtime, wire: Wire, login: Login, agreement: Agre
   const exchange = (authBytes: Uint8Array, reply: (result: Buffer | Error) => void): void => {
     const sessionStartMs = scheduler.nowMs
     if (wire.state !== 'connecting' || bareRefusal !== null) {
-      reply(bareRefusal ?? connectionFault(peer, `The login to ${peer.label} is over.`))
+      reply(bareRefusal ?? connectionFault(node, `The login to ${node.label} is over.`))
       return
     }
     wire.send(SASL_AUTHENTICATE, version, { authBytes }, (response) => {
@@ -166,7 +166,7 @@ function logIn({ scheduler }: Runtime, wire: Wire, login: Login, agreement: Agre
       } else {
         const remedy = 'Check the credentials in the sasl option.'
         const quoting = (words: string | null): ProducerError =>
-          refusal(peer.label, 'the login', response.errorCode, words, remedy, { code: 'AUTHENTICATION_FAILED' })
+          brokerError(node.label, 'the login', response.errorCode, words, remedy, { code: 'AUTHENTICATION_FAILED' })
         bareRefusal = quoting(null)
         wire.loginRefused = true
         reply(quoting(response.errorMessage))
@@ -179,15 +179,15 @@ function logIn({ scheduler }: Runtime, wire: Wire, login: Login, agreement: Agre
     // A mechanism of the user's own may swallow the refusal.
     const fault = thrown ?? bareRefusal
     if (fault === null) wire.agree(agreed)
-    else if (fault instanceof ProducerError) wire.close(withDetails(fault, { broker: peer.label }))
+    else if (fault instanceof ProducerError) wire.close(withDetails(fault, { broker: node.label }))
     else {
-      const message = `The login to ${peer.label} failed: ${messageOf(fault)}`
-      wire.close(new ProducerError('AUTHENTICATION_FAILED', message, { broker: peer.label, cause: fault }))
+      const message = `The login to ${node.label} failed: ${messageOf(fault)}`
+      wire.close(new ProducerError('AUTHENTICATION_FAILED', message, { broker: node.label, cause: fault }))
     }
   }
 
   login.start(
-    peer.address,
+    node.address,
     (message, reply) => scheduler.handle(() => exchange(message, reply)),
     (fault) => scheduler.handle(() => finish(fault)),
   )

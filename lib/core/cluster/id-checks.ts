@@ -4,13 +4,13 @@ import { ProducerError } from '../../api/errors.ts'
 import type { Runtime } from '../runtime.ts'
 import type { Brokers } from './brokers.ts'
 import type { Connection } from './connection.ts'
-import { refusal } from './node.ts'
-import type { TopicView } from './topic-metadata.ts'
+import { brokerError } from './node.ts'
+import type { TopicMetadata } from './topic-metadata.ts'
 
 /** What is known of the cluster behind one connection. */
 class Check {
-  readonly passed = new WeakSet<TopicView>()
-  readonly wanted = new Set<TopicView>()
+  readonly passed = new WeakSet<TopicMetadata>()
+  readonly wanted = new Set<TopicMetadata>()
   isAsking = false
   failures = 0
   retryAtMs = Number.NEGATIVE_INFINITY
@@ -19,8 +19,8 @@ class Check {
 
 /** The owner of the topic views, which hears of an answer that does not agree with them. */
 export interface IdCheckListener {
-  want(view: TopicView): void
-  take(connection: Connection, response: MetadataResponse, views: TopicView[], askedAtMs: number): void
+  want(topicMetadata: TopicMetadata): void
+  take(connection: Connection, response: MetadataResponse, topics: TopicMetadata[], askedAtMs: number): void
 }
 
 /**
@@ -41,13 +41,13 @@ export class IdChecks {
   }
 
   /** Whether the connection leads to our cluster, and to this very topic. If that is not known, `pump` will ask. */
-  passes(connection: Connection, view: TopicView | null = null): boolean {
+  passes(connection: Connection, topicMetadata: TopicMetadata | null = null): boolean {
     // An id learnt while the connection was open is no older than the connection.
-    const needsTopic = view !== null && view.id !== null && view.idSerial < connection.serial
+    const needsTopic = topicMetadata !== null && topicMetadata.id !== null && topicMetadata.idSerial < connection.serial
     if (connection.isVerified && !needsTopic) return true
     const check = this.#checkOf(connection)
-    if (connection.isVerified && check.passed.has(view as TopicView)) return true
-    if (needsTopic) check.wanted.add(view)
+    if (connection.isVerified && check.passed.has(topicMetadata as TopicMetadata)) return true
+    if (needsTopic) check.wanted.add(topicMetadata)
     this.#due.add(connection)
     return false
   }
@@ -58,9 +58,9 @@ export class IdChecks {
   }
 
   /** The connection has given this view's id. */
-  note(connection: Connection, view: TopicView): void {
-    this.#checkOf(connection).passed.add(view)
-    view.confirmedSerial = connection.serial
+  note(connection: Connection, topicMetadata: TopicMetadata): void {
+    this.#checkOf(connection).passed.add(topicMetadata)
+    topicMetadata.confirmedSerial = connection.serial
   }
 
   pump(): void {
@@ -85,17 +85,17 @@ export class IdChecks {
 
   #ask(connection: Connection, check: Check): void {
     const askedAtMs = this.#runtime.scheduler.nowMs
-    const views = [...check.wanted].filter((view) => !check.passed.has(view))
-    const request = { topics: views.map(({ name }) => name), allowAutoTopicCreation: false }
+    const topics = [...check.wanted].filter((topicMetadata) => !check.passed.has(topicMetadata))
+    const request = { topics: topics.map(({ name }) => name), allowAutoTopicCreation: false }
     check.wanted.clear()
     check.isAsking = true
     connection.send(METADATA, connection.versionOf(METADATA) as number, request, (response) => {
       check.isAsking = false
       if (response instanceof ProducerError) {
-        for (const view of views) this.#listener.want(view)
+        for (const topicMetadata of topics) this.#listener.want(topicMetadata)
         return
       }
-      check.fault = this.#compare(connection, response, views, askedAtMs)
+      check.fault = this.#compare(connection, response, topics, askedAtMs)
       if (check.fault === null) return
       check.retryAtMs = this.#runtime.scheduler.backoffUntilMs(++check.failures)
       this.#brokers.refusedWrites(connection)
@@ -106,28 +106,31 @@ export class IdChecks {
   #compare(
     connection: Connection,
     response: MetadataResponse,
-    views: TopicView[],
+    topics: TopicMetadata[],
     askedAtMs: number,
   ): ProducerError | null {
-    const { label } = connection.peer
+    const { label } = connection.node
     const replies = new Map(response.topics.map((topic) => [topic.name, topic]))
-    const isOther = (view: TopicView): boolean => (replies.get(view.name)?.topicId ?? view.id) !== view.id
+    const isOther = (topicMetadata: TopicMetadata): boolean =>
+      (replies.get(topicMetadata.name)?.topicId ?? topicMetadata.id) !== topicMetadata.id
     if (response.errorCode !== NONE) {
       this.#listener.take(connection, response, [], askedAtMs)
-      return refusal(label, 'to describe the cluster', response.errorCode)
+      return brokerError(label, 'to describe the cluster', response.errorCode)
     }
     if (!this.#brokers.verify(connection, response.clusterId)) return null
-    if (views.some(isOther)) this.#listener.take(connection, response, views.filter(isOther), askedAtMs)
+    if (topics.some(isOther)) this.#listener.take(connection, response, topics.filter(isOther), askedAtMs)
     let fault: ProducerError | null = null
-    for (const view of views) {
-      const reply = replies.get(view.name)
-      if (reply !== undefined && !isOther(view) && (reply.errorCode === NONE || reply.topicId !== null)) {
-        this.note(connection, view)
+    for (const topicMetadata of topics) {
+      const reply = replies.get(topicMetadata.name)
+      if (reply !== undefined && !isOther(topicMetadata) && (reply.errorCode === NONE || reply.topicId !== null)) {
+        this.note(connection, topicMetadata)
         continue
       }
       const errorCode = reply?.errorCode || UNKNOWN_TOPIC_OR_PARTITION
-      fault = refusal(label, `to describe topic ${view.name}`, errorCode, null, '', { topic: view.name })
-      this.#listener.want(view)
+      fault = brokerError(label, `to describe topic ${topicMetadata.name}`, errorCode, null, '', {
+        topic: topicMetadata.name,
+      })
+      this.#listener.want(topicMetadata)
     }
     return fault
   }

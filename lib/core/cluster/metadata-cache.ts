@@ -6,8 +6,8 @@ import { Alarm, backoffMs, NEVER } from '../scheduler.ts'
 import { type Brokers, PATIENCE_MS } from './brokers.ts'
 import type { Connection } from './connection.ts'
 import { type IdCheckListener, IdChecks } from './id-checks.ts'
-import { refusal } from './node.ts'
-import { type News, TopicView } from './topic-metadata.ts'
+import { brokerError } from './node.ts'
+import { type News, TopicMetadata } from './topic-metadata.ts'
 
 const FIRST_TRUSTED_EPOCH_VERSION = 9
 /** A refresh this long after the last one starts its backoff afresh. */
@@ -17,10 +17,10 @@ const PROBE_INTERVAL_MS = 1000
 const REFUSED_PROBE_INTERVAL_MS = 30_000
 
 /** Keeps the topic views and the broker list fresh, with one request for all that is wanted. */
-export class Metadata implements IdCheckListener {
-  readonly views = new Map<string, TopicView>()
+export class MetadataCache implements IdCheckListener {
+  readonly topics = new Map<string, TopicMetadata>()
   /** Views that have changed since the engine last looked. */
-  readonly updated = new Set<TopicView>()
+  readonly updated = new Set<TopicMetadata>()
   readonly checks: IdChecks
   /** When the last good reply was asked for. */
   askedAtMs = Number.NEGATIVE_INFINITY
@@ -28,11 +28,11 @@ export class Metadata implements IdCheckListener {
   lastFault: ProducerError | null = null
   readonly #runtime: Runtime
   readonly #brokers: Brokers
-  readonly #wanted = new Set<TopicView>()
+  readonly #wanted = new Set<TopicMetadata>()
   readonly #asking = new Set<Connection>()
   readonly #ageAlarm = new Alarm(() => this.#wantAll())
   /** The cluster that the views describe. */
-  #viewedClusterId: string | null = null
+  #describedClusterId: string | null = null
   /** When the first of the wanted views may be asked for. */
   #dueAtMs = NEVER
   #lastAskedAtMs = Number.NEGATIVE_INFINITY
@@ -50,19 +50,19 @@ export class Metadata implements IdCheckListener {
     return this.#brokers.continuity.clusterId
   }
 
-  view(name: string): TopicView {
-    let view = this.views.get(name)
-    if (view === undefined) {
-      view = new TopicView(name)
-      this.views.set(name, view)
+  topic(name: string): TopicMetadata {
+    let topicMetadata = this.topics.get(name)
+    if (topicMetadata === undefined) {
+      topicMetadata = new TopicMetadata(name)
+      this.topics.set(name, topicMetadata)
     }
-    return view
+    return topicMetadata
   }
 
   /** Has the view refreshed, once its backoff allows. */
-  want(view: TopicView): void {
-    this.#wanted.add(view)
-    this.#dueAtMs = Math.min(this.#dueAtMs, view.nextAskAtMs)
+  want(topicMetadata: TopicMetadata): void {
+    this.#wanted.add(topicMetadata)
+    this.#dueAtMs = Math.min(this.#dueAtMs, topicMetadata.nextAskAtMs)
   }
 
   wantBrokers(): void {
@@ -74,12 +74,12 @@ export class Metadata implements IdCheckListener {
    * the broker's partitions wait until the cluster has named their leaders again.
    */
   doubtLeader(id: number): void {
-    for (const view of this.views.values()) if (view.doubtLeader(id)) this.updated.add(view)
+    for (const topicMetadata of this.topics.values()) if (topicMetadata.doubtLeader(id)) this.updated.add(topicMetadata)
   }
 
-  forget(view: TopicView): void {
-    this.views.delete(view.name)
-    this.#wanted.delete(view)
+  forget(topicMetadata: TopicMetadata): void {
+    this.topics.delete(topicMetadata.name)
+    this.#wanted.delete(topicMetadata)
   }
 
   /** Asks if anything is due. Unless someone waits (`urgent`), it opens no connection but to probe a cluster that is down. */
@@ -117,15 +117,15 @@ export class Metadata implements IdCheckListener {
   }
 
   #wantAll(): void {
-    for (const view of this.views.values()) this.want(view)
+    for (const topicMetadata of this.topics.values()) this.want(topicMetadata)
   }
 
   #ask(connection: Connection): void {
     const { scheduler, settings } = this.#runtime
     const askedAtMs = scheduler.nowMs
-    const views = [...this.#wanted]
+    const topics = [...this.#wanted]
     const version = connection.versionOf(METADATA) as number
-    const request = { topics: views.map(({ name }) => name), allowAutoTopicCreation: settings.autoCreateTopics }
+    const request = { topics: topics.map(({ name }) => name), allowAutoTopicCreation: settings.autoCreateTopics }
     this.#lastAskedAtMs = askedAtMs
     this.#asking.add(connection)
     scheduler.pumpBy(askedAtMs + PATIENCE_MS * 2)
@@ -133,17 +133,17 @@ export class Metadata implements IdCheckListener {
     connection.send(METADATA, version, request, (response) => {
       this.#asking.delete(connection)
       if (response instanceof ProducerError) this.#fail(response)
-      else this.take(connection, response, views, askedAtMs)
+      else this.take(connection, response, topics, askedAtMs)
     })
   }
 
-  take(connection: Connection, response: MetadataResponse, views: TopicView[], askedAtMs: number): void {
+  take(connection: Connection, response: MetadataResponse, topics: TopicMetadata[], askedAtMs: number): void {
     const fault = this.#faultIn(response, connection)
     if (fault !== null) {
       this.#brokers.passOver(connection)
       this.#fail(fault)
     } else if (!this.#brokers.verify(connection, response.clusterId)) this.#fail(this.#brokers.lastFault)
-    else if (this.#followCluster() || askedAtMs >= this.askedAtMs) this.#apply(response, connection, views, askedAtMs)
+    else if (this.#followCluster() || askedAtMs >= this.askedAtMs) this.#apply(response, connection, topics, askedAtMs)
   }
 
   #fail(fault: ProducerError | null): void {
@@ -153,26 +153,26 @@ export class Metadata implements IdCheckListener {
 
   /** Forgets what another cluster said of the topics. Returns whether there was such a change. */
   #followCluster(): boolean {
-    const isOther = this.#viewedClusterId !== null && this.#viewedClusterId !== this.clusterId
-    this.#viewedClusterId = this.clusterId
+    const isOther = this.#describedClusterId !== null && this.#describedClusterId !== this.clusterId
+    this.#describedClusterId = this.clusterId
     if (!isOther) return false
-    for (const view of this.views.values()) {
-      view.forgetCluster()
-      this.updated.add(view)
+    for (const topicMetadata of this.topics.values()) {
+      topicMetadata.forgetCluster()
+      this.updated.add(topicMetadata)
     }
     this.#runtime.scheduler.requestPump()
     return true
   }
 
-  #faultIn({ errorCode, brokers }: MetadataResponse, { peer }: Connection): ProducerError | null {
+  #faultIn({ errorCode, brokers }: MetadataResponse, { node }: Connection): ProducerError | null {
     if (errorCode === REBOOTSTRAP_REQUIRED) this.#brokers.rebootstrap()
-    if (errorCode !== NONE) return refusal(peer.label, 'to describe the cluster', errorCode)
+    if (errorCode !== NONE) return brokerError(node.label, 'to describe the cluster', errorCode)
     if (brokers.length > 0) return null
-    const message = `Broker ${peer.label} knows of no brokers, so the cluster is probably still starting.`
-    return new ProducerError('CONNECTION_FAILED', message, { retriable: true, broker: peer.label })
+    const message = `Broker ${node.label} knows of no brokers, so the cluster is probably still starting.`
+    return new ProducerError('CONNECTION_FAILED', message, { retriable: true, broker: node.label })
   }
 
-  #apply(response: MetadataResponse, connection: Connection, asked: TopicView[], askedAtMs: number): void {
+  #apply(response: MetadataResponse, connection: Connection, asked: TopicMetadata[], askedAtMs: number): void {
     const { scheduler, settings } = this.#runtime
     const { continuity } = this.#brokers
     const trustsEpochs = (connection.versionOf(METADATA) as number) >= FIRST_TRUSTED_EPOCH_VERSION
@@ -182,31 +182,37 @@ export class Metadata implements IdCheckListener {
     const replies = new Map(response.topics.map((topic) => [topic.name, topic]))
     const jitter = scheduler.jitter()
     const news = new Set<News>()
-    for (const view of asked) {
-      const { id } = view
-      const reply = replies.get(view.name)
-      const rested = scheduler.nowMs > view.nextAskAtMs + STREAK_MS
-      if (rested) view.missingSinceMs = null
-      news.add(reply === undefined ? 'none' : view.update(this.#runtime, reply, connection.peer.label, trustsEpochs))
-      if (view.id !== id) view.idSerial = connection.serial
-      if (view.id !== id && view.id !== null && id !== null) continuity.topicRecreated(view.confirmedSerial)
-      if (view.id !== null && reply?.topicId === view.id) this.checks.note(connection, view)
-      view.askedAtMs = askedAtMs
-      view.streak = rested ? 1 : view.streak + 1
+    for (const topicMetadata of asked) {
+      const { id } = topicMetadata
+      const reply = replies.get(topicMetadata.name)
+      const rested = scheduler.nowMs > topicMetadata.nextAskAtMs + STREAK_MS
+      if (rested) topicMetadata.missingSinceMs = null
+      news.add(
+        reply === undefined ? 'none' : topicMetadata.update(this.#runtime, reply, connection.node.label, trustsEpochs),
+      )
+      if (topicMetadata.id !== id) topicMetadata.idSerial = connection.serial
+      if (topicMetadata.id !== id && topicMetadata.id !== null && id !== null)
+        continuity.topicRecreated(topicMetadata.confirmedSerial)
+      if (topicMetadata.id !== null && reply?.topicId === topicMetadata.id) this.checks.note(connection, topicMetadata)
+      topicMetadata.askedAtMs = askedAtMs
+      topicMetadata.streak = rested ? 1 : topicMetadata.streak + 1
       // One jitter for all, so that topics which were asked for together stay in one request.
-      view.nextAskAtMs = scheduler.nowMs + backoffMs(view.streak) * jitter
-      if (view.missingSinceMs !== null && !view.faultIsFinal) {
-        view.nextAskAtMs = Math.min(view.nextAskAtMs, view.missingSinceMs + settings.unknownTopicTimeoutMs)
+      topicMetadata.nextAskAtMs = scheduler.nowMs + backoffMs(topicMetadata.streak) * jitter
+      if (topicMetadata.missingSinceMs !== null && !topicMetadata.faultIsFinal) {
+        topicMetadata.nextAskAtMs = Math.min(
+          topicMetadata.nextAskAtMs,
+          topicMetadata.missingSinceMs + settings.unknownTopicTimeoutMs,
+        )
       }
-      this.#wanted.delete(view)
-      this.updated.add(view)
+      this.#wanted.delete(topicMetadata)
+      this.updated.add(topicMetadata)
     }
     // A broker that is behind on topics is behind on brokers too.
-    if (!news.has('stale') || this.#brokers.byId.size === 0) this.#brokers.replace(response.brokers, connection.peer)
+    if (!news.has('stale') || this.#brokers.byId.size === 0) this.#brokers.replace(response.brokers, connection.node)
     const isRepeat = !news.has('changed') && asked.some(({ streak }) => streak > 1)
     if (isRepeat || news.has('stale')) this.#brokers.passOver(connection)
     this.#dueAtMs = NEVER
-    for (const view of this.#wanted) this.want(view)
+    for (const topicMetadata of this.#wanted) this.want(topicMetadata)
     if (this.#ageAlarm.atMs === NEVER) scheduler.set(this.#ageAlarm, scheduler.nowMs + settings.metadataMaxAgeMs)
   }
 }

@@ -2,8 +2,8 @@ import { ProducerError } from '../../api/errors.ts'
 import type { Runtime } from '../runtime.ts'
 import { Alarm, NEVER } from '../scheduler.ts'
 import type { Broker, Brokers } from './brokers.ts'
-import type { Metadata } from './metadata-cache.ts'
-import type { TopicView } from './topic-metadata.ts'
+import type { MetadataCache } from './metadata-cache.ts'
+import type { TopicMetadata } from './topic-metadata.ts'
 
 /** A caller's question about the cluster. */
 export interface Question {
@@ -14,7 +14,7 @@ export interface Question {
   done(error: ProducerError | null): void
 }
 
-interface Inquiry extends Question {
+interface MetadataWaiter extends Question {
   readonly sinceMs: number
   readonly alarm: Alarm
   /** What stands in the way just now. */
@@ -22,13 +22,13 @@ interface Inquiry extends Question {
 }
 
 /** The questions of `ping` and `partitionsFor`, looked at in each pump until they have an answer. */
-export class Inquiries {
+export class MetadataWaiters {
   readonly #runtime: Runtime
   readonly #brokers: Brokers
-  readonly #metadata: Metadata
-  readonly #open = new Set<Inquiry>()
+  readonly #metadata: MetadataCache
+  readonly #open = new Set<MetadataWaiter>()
 
-  constructor(runtime: Runtime, brokers: Brokers, metadata: Metadata) {
+  constructor(runtime: Runtime, brokers: Brokers, metadata: MetadataCache) {
     this.#runtime = runtime
     this.#brokers = brokers
     this.#metadata = metadata
@@ -40,48 +40,54 @@ export class Inquiries {
 
   ask(question: Question): void {
     const { scheduler, host } = this.#runtime
-    const inquiry: Inquiry = {
+    const waiter: MetadataWaiter = {
       ...question,
       sinceMs: host.nowMs(),
-      alarm: new Alarm(() => this.#expire(inquiry)),
+      alarm: new Alarm(() => this.#expire(waiter)),
       obstacle: null,
     }
-    this.#open.add(inquiry)
-    scheduler.set(inquiry.alarm, inquiry.sinceMs + question.timeoutMs)
+    this.#open.add(waiter)
+    scheduler.set(waiter.alarm, waiter.sinceMs + question.timeoutMs)
     scheduler.requestPump()
   }
 
   pump(): void {
-    for (const inquiry of this.#open) {
-      const answer = this.#pursue(inquiry)
-      if (answer !== 'wait') this.#finish(inquiry, answer)
+    for (const waiter of this.#open) {
+      const answer = this.#pursue(waiter)
+      if (answer !== 'wait') this.#finish(waiter, answer)
     }
   }
 
   failAll(error: ProducerError): void {
-    for (const inquiry of this.#open) this.#finish(inquiry, error)
+    for (const waiter of this.#open) this.#finish(waiter, error)
   }
 
-  #pursue(inquiry: Inquiry): ProducerError | null | 'wait' {
-    const { sinceMs, checksHealth } = inquiry
-    const views = inquiry.topics.map((name) => this.#metadata.view(name))
+  #pursue(waiter: MetadataWaiter): ProducerError | null | 'wait' {
+    const { sinceMs, checksHealth } = waiter
+    const topics = waiter.topics.map((name) => this.#metadata.topic(name))
     let known = !checksHealth || this.#metadata.askedAtMs >= sinceMs
     if (!known) this.#metadata.wantBrokers()
-    for (const view of views) {
-      view.inquiredAtMs = this.#runtime.scheduler.nowMs
-      const fresh = view.askedAtMs >= sinceMs
-      if (fresh && view.faultIsFinal) return view.fault
-      const obstacle = view.fault ?? (checksHealth ? this.#leaderless(view) : null)
-      if (obstacle === null && view.partitions.length > 0 && !view.hasDoubts && (fresh || !checksHealth)) continue
-      inquiry.obstacle = obstacle
+    for (const topicMetadata of topics) {
+      topicMetadata.awaitedAtMs = this.#runtime.scheduler.nowMs
+      const fresh = topicMetadata.askedAtMs >= sinceMs
+      if (fresh && topicMetadata.faultIsFinal) return topicMetadata.fault
+      const obstacle = topicMetadata.fault ?? (checksHealth ? this.#leaderless(topicMetadata) : null)
+      if (
+        obstacle === null &&
+        topicMetadata.partitions.length > 0 &&
+        !topicMetadata.hasDoubts &&
+        (fresh || !checksHealth)
+      )
+        continue
+      waiter.obstacle = obstacle
       known = false
-      this.#metadata.want(view)
+      this.#metadata.want(topicMetadata)
     }
-    if (known) return checksHealth ? this.#reach(inquiry, views) : null
+    if (known) return checksHealth ? this.#reach(waiter, topics) : null
     return (this.#brokers.allFailedSince(sinceMs) && this.#brokers.lastFault) || 'wait'
   }
 
-  #leaderless({ name: topic, partitions }: TopicView): ProducerError | null {
+  #leaderless({ name: topic, partitions }: TopicMetadata): ProducerError | null {
     const partition = partitions.findIndex(({ leader }) => !this.#brokers.byId.has(leader ?? -1))
     if (partition === -1) return null
     const message = `Partition ${partition} of topic ${topic} has no live leader. Check that the brokers with its replicas are up.`
@@ -94,34 +100,34 @@ export class Inquiries {
   }
 
   /** Connects to every leader or, without topics, to any one broker at the address that it advertises. */
-  #reach(inquiry: Inquiry, views: readonly TopicView[]): ProducerError | null | 'wait' {
+  #reach(waiter: MetadataWaiter, topics: readonly TopicMetadata[]): ProducerError | null | 'wait' {
     const { byId } = this.#brokers
     const leaders = new Set(
-      views.flatMap(({ partitions }) => partitions.map(({ leader }) => byId.get(leader ?? -1) as Broker)),
+      topics.flatMap(({ partitions }) => partitions.map(({ leader }) => byId.get(leader ?? -1) as Broker)),
     )
-    const brokers = views.length > 0 ? [...leaders] : [...byId.values()]
-    const needed = views.length > 0 ? brokers.length : 1
+    const brokers = topics.length > 0 ? [...leaders] : [...byId.values()]
+    const needed = topics.length > 0 ? brokers.length : 1
     const unconnected = brokers.filter(({ normal }) => normal.usable() === null)
     if (brokers.length - unconnected.length >= needed) return null
-    const failed = unconnected.filter(({ normal }) => (normal.dialFailedAtMs ?? -NEVER) >= inquiry.sinceMs)
+    const failed = unconnected.filter(({ normal }) => (normal.dialFailedAtMs ?? -NEVER) >= waiter.sinceMs)
     if (failed.length > 0 && brokers.length - failed.length < needed) return failed[0].normal.lastFault ?? 'wait'
     for (const { normal } of unconnected) normal.demand()
     return 'wait'
   }
 
-  #expire(inquiry: Inquiry): void {
+  #expire(waiter: MetadataWaiter): void {
     const cause = this.#brokers.lastFault ?? this.#metadata.lastFault ?? undefined
-    const message = `The cluster gave no answer within ${inquiry.timeoutMs} ms. ${cause?.message ?? 'Check the addresses, and any firewall or proxy on the way.'}`
+    const message = `The cluster gave no answer within ${waiter.timeoutMs} ms. ${cause?.message ?? 'Check the addresses, and any firewall or proxy on the way.'}`
     this.#finish(
-      inquiry,
-      inquiry.obstacle ??
+      waiter,
+      waiter.obstacle ??
         new ProducerError('CONNECTION_FAILED', message, { retriable: true, cause, broker: cause?.broker }),
     )
   }
 
-  #finish(inquiry: Inquiry, error: ProducerError | null): void {
-    if (!this.#open.delete(inquiry)) return
-    this.#runtime.scheduler.set(inquiry.alarm, NEVER)
-    inquiry.done(error)
+  #finish(waiter: MetadataWaiter, error: ProducerError | null): void {
+    if (!this.#open.delete(waiter)) return
+    this.#runtime.scheduler.set(waiter.alarm, NEVER)
+    waiter.done(error)
   }
 }

@@ -8,7 +8,7 @@ import type { Runtime } from '../runtime.ts'
 const MAX_QUOTED_CHARS = 400
 
 /** A seed and a broker at one address share these. */
-class PeerCounters {
+class NodeCounters {
   requests = 0
   sentBytes = 0
   timeouts = 0
@@ -19,18 +19,18 @@ class PeerCounters {
 }
 
 /** The far end of some connections: a seed, or a broker at the address that it advertises. */
-export class Peer {
+export class Node {
   readonly address: Address
   readonly label: string
   /** `null` for a seed. */
   readonly id: number | null
-  /** The peer that told us of this one. */
+  /** The node that told us of this one. */
   readonly advertisedBy: string | null
-  readonly counters: PeerCounters
+  readonly counters: NodeCounters
   /** It has completed a handshake and then dropped a request, as a listener that requires SASL does. */
   hasHungUp = false
 
-  constructor({ host, port }: Address, id: number | null, advertisedBy: string | null, counters = new PeerCounters()) {
+  constructor({ host, port }: Address, id: number | null, advertisedBy: string | null, counters = new NodeCounters()) {
     this.counters = counters
     this.address = { host, port }
     this.label = formatAddress(this.address)
@@ -39,44 +39,44 @@ export class Peer {
   }
 }
 
-export function connectionFault(peer: Peer, message: string, details: ErrorDetails = {}): ProducerError {
-  return new ProducerError('CONNECTION_FAILED', message, { retriable: true, broker: peer.label, ...details })
+export function connectionFault(node: Node, message: string, details: ErrorDetails = {}): ProducerError {
+  return new ProducerError('CONNECTION_FAILED', message, { retriable: true, broker: node.label, ...details })
 }
 
 /** `what` completes "The address leads to". */
-export function misroutedFault(peer: Peer, what: string): ProducerError {
-  const message = `${peer.label} leads to ${what}. If this lasts, check the brokers option, advertised.listeners and any proxy or DNS name between.`
-  return connectionFault(peer, message, { kafkaCode: 'REBOOTSTRAP_REQUIRED' })
+export function misroutedFault(node: Node, what: string): ProducerError {
+  const message = `${node.label} leads to ${what}. If this lasts, check the brokers option, advertised.listeners and any proxy or DNS name between.`
+  return connectionFault(node, message, { kafkaCode: 'REBOOTSTRAP_REQUIRED' })
 }
 
 /** Explains a link that ended by itself. The stage tells the usual mistakes apart. */
-export function closedFault({ host }: Runtime, peer: Peer, stage: string, cause: Error | null): ProducerError {
+export function closedFault({ host }: Runtime, node: Node, stage: string, cause: Error | null): ProducerError {
   // The host has already explained what only it can know, such as a bad certificate.
   if (cause instanceof ProducerError) return cause
   const reason = cause === null ? 'it closed the connection' : cause.message
   const details = { cause: cause ?? undefined }
-  if (stage === 'dial') return connectionFault(peer, `Cannot connect to ${peer.label}: ${reason}.`, details)
+  if (stage === 'dial') return connectionFault(node, `Cannot connect to ${node.label}: ${reason}.`, details)
   let hint = ''
   if (stage === 'versions')
     hint = ' It never spoke Kafka: check the port, and whether it expects TLS or a client certificate.'
-  if (stage === 'first-request' && host.login === null && peer.id === null) {
+  if (stage === 'first-request' && host.login === null && node.id === null) {
     hint =
       ' It answered nothing after the handshake, as a listener that requires SASL does: if this one does, set the sasl option.'
   }
-  return connectionFault(peer, `Lost the connection to ${peer.label}: ${reason}.${hint}`, details)
+  return connectionFault(node, `Lost the connection to ${node.label}: ${reason}.${hint}`, details)
 }
 
 /** Adds why we dialled an address that the user never gave. */
-export function explainAdvertised(peer: Peer, fault: ProducerError): ProducerError {
-  if (peer.advertisedBy === null || peer.advertisedBy === peer.label || fault.code !== 'CONNECTION_FAILED') return fault
+export function explainAdvertised(node: Node, fault: ProducerError): ProducerError {
+  if (node.advertisedBy === null || node.advertisedBy === node.label || fault.code !== 'CONNECTION_FAILED') return fault
   const hint =
-    `${peer.advertisedBy} gave ${peer.label} as the address of broker ${peer.id}. If that broker is running, ` +
+    `${node.advertisedBy} gave ${node.label} as the address of broker ${node.id}. If that broker is running, ` +
     'set its advertised.listeners to an address that this machine can reach.'
-  return connectionFault(peer, `${fault.message} ${hint}`, { cause: fault.cause, retriable: fault.retriable })
+  return connectionFault(node, `${fault.message} ${hint}`, { cause: fault.cause, retriable: fault.retriable })
 }
 
 /** A Kafka error code as an error. `what` completes "Broker … refused". */
-export function refusal(
+export function brokerError(
   broker: string,
   what: string,
   errorCode: number,

@@ -1,4 +1,4 @@
-import type { TopicMetadata } from '../../../protocol/api/metadata.ts'
+import type { TopicMetadata as TopicReply } from '../../../protocol/api/metadata.ts'
 import {
   INVALID_TOPIC_EXCEPTION,
   NONE,
@@ -8,7 +8,7 @@ import {
 import { ProducerError } from '../../api/errors.ts'
 import type { PartitionInfo } from '../../api/records.ts'
 import type { Runtime } from '../runtime.ts'
-import { refusal } from './node.ts'
+import { brokerError } from './node.ts'
 
 /** After this many stale replies in a row, it is what we know that is wrong. Topic ids make that far less likely. */
 const MAX_STALE_REPLIES = 6
@@ -20,7 +20,7 @@ const MAX_FORMER_ID_REPLIES = 3
 export type News = 'changed' | 'none' | 'stale'
 
 /** What the cluster last said of one topic. It is a hint, and any failure has it asked for again. */
-export class TopicView {
+export class TopicMetadata {
   readonly name: string
   id: string | null = null
   /** The serial of the connection that gave `id`, and of the last one to confirm it. */
@@ -49,7 +49,7 @@ export class TopicView {
   streak = 0
   nextAskAtMs = Number.NEGATIVE_INFINITY
   /** The last time that a caller, rather than a record, needed it. */
-  inquiredAtMs = Number.NEGATIVE_INFINITY
+  awaitedAtMs = Number.NEGATIVE_INFINITY
   #partitions: readonly PartitionInfo[] = []
   /** Leaders by partition, from Produce replies. They are folded in on demand, so that a hint costs the same on a wide topic. */
   readonly #hints = new Map<number, number>()
@@ -78,7 +78,7 @@ export class TopicView {
     return this.#hints.get(partition) ?? this.#partitions[partition]?.leader ?? null
   }
 
-  update(runtime: Runtime, reply: TopicMetadata, broker: string, trustsEpochs: boolean): News {
+  update(runtime: Runtime, reply: TopicReply, broker: string, trustsEpochs: boolean): News {
     const before = this.partitions
     const { id } = this
     if (this.#staleReplies >= (id === null ? MAX_STALE_REPLIES : MAX_STALE_REPLIES_WITH_ID)) {
@@ -102,7 +102,7 @@ export class TopicView {
   #takePartitions(
     runtime: Runtime,
     id: string | null,
-    sorted: TopicMetadata['partitions'],
+    sorted: TopicReply['partitions'],
     trustsEpochs: boolean,
   ): boolean {
     if (this.id !== null && id !== null && id !== this.id) {
@@ -199,7 +199,7 @@ export class TopicView {
     } else {
       const remedy =
         errorCode === TOPIC_AUTHORIZATION_FAILED ? 'Grant this principal Describe and Write on the topic.' : ''
-      this.fault = refusal(broker, `to describe topic ${topic}`, errorCode, null, remedy, { topic })
+      this.fault = brokerError(broker, `to describe topic ${topic}`, errorCode, null, remedy, { topic })
     }
     this.#setPartitions(this.partitions.map((partition) => ({ ...partition, leader: null })))
   }

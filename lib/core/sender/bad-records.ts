@@ -1,10 +1,10 @@
 import { payloadBytes } from '../../../protocol/record.ts'
 import { type ProducerError, withDetails } from '../../api/errors.ts'
-import type { Batch, Fate, Owner, Refused, Sifted } from '../accumulator/batch.ts'
+import type { Batch, BatchResult, Owner, Refused, Sifted } from '../accumulator/batch.ts'
 import type { BatchStore } from '../accumulator/batch-store.ts'
 import { type Entry, entriesOf, groupsOf, pieceOf, replace, split } from '../accumulator/regroup.ts'
 
-// Batching must not change a record's fate, so a refused batch is taken apart until only its bad records fail.
+// Batching must not change a record's result, so a refused batch is taken apart until only its bad records fail.
 
 /** A topic's batches are never sized below this on account of a refusal. */
 const MIN_LEARNED_LIMIT_BYTES = 256
@@ -50,7 +50,7 @@ export function sift(
   const fatal = entries.find(({ index, owner }) => owner.stopsProducer && culprits.has(index))?.index
   if (fatal !== undefined) return split(store, batch, ({ index }) => index === fatal || index === fatal + 1)
 
-  const nobody: Owner = { terms: batch.terms, stopsProducer: false, retain() {}, release() {}, settled() {} }
+  const nobody: Owner = { policy: batch.policy, stopsProducer: false, retain() {}, release() {}, settled() {} }
   const sound = entries.filter(({ index }) => !culprits.has(index))
   const carrier = pieceOf(
     store,
@@ -66,8 +66,8 @@ export function sift(
 export function reportSifted(
   store: BatchStore,
   carrier: Batch,
-  fate: Fate,
-  report: (batch: Batch, fate: Fate) => void,
+  result: BatchResult,
+  report: (batch: Batch, result: BatchResult) => void,
 ): void {
   const { source, culprits } = carrier.sifted as Sifted
   let soundCount = 0n
@@ -78,8 +78,8 @@ export function reportSifted(
     if (error !== undefined) report(piece, { kind: 'failed', error })
     else {
       piece.wireBytes = Math.round((carrier.wireBytes * piece.count) / carrier.count)
-      const hasOffset = fate.kind === 'stored' && fate.baseOffset !== null
-      report(piece, hasOffset ? { ...fate, baseOffset: fate.baseOffset + soundCount } : fate)
+      const hasOffset = result.kind === 'stored' && result.baseOffset !== null
+      report(piece, hasOffset ? { ...result, baseOffset: result.baseOffset + soundCount } : result)
       soundCount += BigInt(piece.count)
     }
     store.free(piece)

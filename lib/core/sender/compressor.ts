@@ -12,7 +12,7 @@ const MAX_JOBS = 8
 const MIN_OFFLOAD_BYTES = 16 * 1024
 
 /** Seals batches and compresses each once, in place. A batch that would not shrink stays as it is. */
-export class Packer {
+export class Compressor {
   readonly #runtime: Runtime
   readonly #accumulator: Accumulator
   /** Full batches that can be compressed elsewhere while they wait their turn. */
@@ -30,9 +30,9 @@ export class Packer {
   }
 
   /** Whether the batch is in its final form. If not, that is under way and a pump will follow. */
-  pack(batch: Batch): boolean {
+  compress(batch: Batch): boolean {
     if (batch.phase === 'open') this.#accumulator.seal(batch)
-    if (batch.phase !== 'sealed') return batch.phase === 'packed'
+    if (batch.phase !== 'sealed') return batch.phase === 'final'
     const { codec, level, highPriority } = batch.queue.topic.settings
     const { host, scheduler } = this.#runtime
     if (codec === 'none') return this.#finish(batch, -1)
@@ -54,7 +54,7 @@ export class Packer {
   }
 
   /** A disposed host never answers, so its jobs' buffers are let go here. */
-  abandonJobs(): void {
+  releaseJobs(): void {
     for (const batch of this.#jobs) this.#accumulator.store.release(batch)
     this.#jobs.clear()
   }
@@ -94,7 +94,7 @@ export class Packer {
 
   /** `compressedEnd` is -1 for a batch that stays uncompressed. */
   #finish(batch: Batch, compressedEnd: number): true {
-    batch.phase = 'packed'
+    batch.phase = 'final'
     batch.wireBytes = compressedEnd === -1 ? batch.rawBytes : compressedEnd
     if (compressedEnd !== -1) batch.codec = batch.queue.topic.settings.codec
     return true

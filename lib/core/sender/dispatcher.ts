@@ -3,77 +3,77 @@ import { ProducerError } from '../../api/errors.ts'
 import type { PartitionInfo } from '../../api/records.ts'
 import { TransactionManager } from '../../transactions/manager/manager.ts'
 import { Accumulator, type AccumulatorListener } from '../accumulator/accumulator.ts'
-import type { Batch, Fate, Terms, Waiter } from '../accumulator/batch.ts'
+import type { Batch, BatchResult, DeliveryPolicy, Waiter } from '../accumulator/batch.ts'
 import type { BatchStore } from '../accumulator/batch-store.ts'
 import { takeOutWithdrawn } from '../accumulator/regroup.ts'
 import { NO_PARTITION, type PartitionQueue, type Topic } from '../accumulator/topic.ts'
-import type { Endpoint } from '../cluster/broker-channel.ts'
+import type { BrokerChannel } from '../cluster/broker-channel.ts'
 import type { Brokers } from '../cluster/brokers.ts'
-import type { Metadata } from '../cluster/metadata-cache.ts'
-import type { TopicView } from '../cluster/topic-metadata.ts'
-import { Tally } from '../metrics.ts'
+import type { MetadataCache } from '../cluster/metadata-cache.ts'
+import type { TopicMetadata } from '../cluster/topic-metadata.ts'
+import { Metrics } from '../metrics.ts'
 import type { Runtime } from '../runtime.ts'
 import { reportSifted } from './bad-records.ts'
-import { Lane } from './broker-queue.ts'
-import { Packer } from './compressor.ts'
+import { BrokerQueue } from './broker-queue.ts'
+import { Compressor } from './compressor.ts'
 import { halfTimeMs, keepDeadlines } from './deadlines.ts'
 import { Idempotence } from './idempotence.ts'
-import { PartitionFlow } from './partition-sequencer.ts'
-import type { Identities, IdentityListener } from './producer-id-source.ts'
+import { PartitionSequencer } from './partition-sequencer.ts'
+import type { ProducerIdListener, ProducerIdSource } from './producer-id-source.ts'
 import { Sender, type SenderContext } from './sender.ts'
 
 /** With `lingerMs: 'auto'`, the longest that a batch fills while its connection is busy. */
 const AUTO_LINGER_MS = 5
 
 /**
- * Works out what each partition does next. It looks only at flows that something has touched, so a pump costs what
+ * Works out what each partition does next. It looks only at sequencers that something has touched, so a pump costs what
  * has work, not what exists.
  */
-export class Dispatcher implements SenderContext, AccumulatorListener, IdentityListener {
+export class Dispatcher implements SenderContext, AccumulatorListener, ProducerIdListener {
   readonly runtime: Runtime
   readonly brokers: Brokers
-  readonly metadata: Metadata
+  readonly metadata: MetadataCache
   readonly accumulator: Accumulator
   readonly store: BatchStore
-  readonly packer: Packer
+  readonly compressor: Compressor
   readonly sender = new Sender(this)
-  readonly tally: Tally
-  readonly identities: Identities | null
+  readonly metrics: Metrics
+  readonly producerIds: ProducerIdSource | null
   readonly transactions: TransactionManager | null
   readonly transactional: boolean
   halt: ProducerError | null = null
-  readonly #flows = new WeakMap<PartitionQueue, PartitionFlow>()
-  readonly #lanes = new WeakMap<Endpoint, Lane>()
-  /** Flows that have batches or attempts. */
-  readonly #busy = new Set<PartitionFlow>()
-  readonly #lingering = new Set<PartitionFlow>()
-  readonly #unadmitted = new Set<PartitionFlow>()
-  readonly #readyLanes = new Set<Lane>()
+  readonly #sequencers = new WeakMap<PartitionQueue, PartitionSequencer>()
+  readonly #brokerQueues = new WeakMap<BrokerChannel, BrokerQueue>()
+  /** Sequencers that have batches or attempts. */
+  readonly #busy = new Set<PartitionSequencer>()
+  readonly #lingering = new Set<PartitionSequencer>()
+  readonly #unadmitted = new Set<PartitionSequencer>()
+  readonly #readyBrokerQueues = new Set<BrokerQueue>()
   readonly #withdrawals = new Set<Waiter>()
-  readonly #cancellations = new Map<Terms, ProducerError>()
-  #touched: PartitionFlow[] = []
+  readonly #cancellations = new Map<DeliveryPolicy, ProducerError>()
+  #touched: PartitionSequencer[] = []
   /** Batches up to this serial linger no more. */
-  #hurriedThrough = 0
+  #flushingThrough = 0
   #brokerGeneration = 0
 
-  constructor(runtime: Runtime, brokers: Brokers, metadata: Metadata) {
+  constructor(runtime: Runtime, brokers: Brokers, metadata: MetadataCache) {
     const { transactionalId, idempotent } = runtime.settings
     this.runtime = runtime
     this.brokers = brokers
     this.metadata = metadata
     this.accumulator = new Accumulator(runtime, this)
     this.store = this.accumulator.store
-    this.packer = new Packer(runtime, this.accumulator)
-    this.tally = new Tally(runtime)
+    this.compressor = new Compressor(runtime, this.accumulator)
+    this.metrics = new Metrics(runtime)
     this.transactional = transactionalId !== null
     this.transactions = transactionalId === null ? null : new TransactionManager(transactionalId, this)
-    this.identities =
+    this.producerIds =
       this.transactions ?? (idempotent ? new Idempotence(runtime, brokers, metadata.checks, this) : null)
-    brokers.continuity.listener = this.identities
+    brokers.continuity.listener = this.producerIds
   }
 
   get pendingRecords(): number {
-    return this.accumulator.acceptedRecords - this.tally.deliveredRecords - this.tally.failedRecords
+    return this.accumulator.acceptedRecords - this.metrics.deliveredRecords - this.metrics.failedRecords
   }
 
   /** No batch waits, and no attempt is out. */
@@ -85,14 +85,14 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
     return this.transactions?.produceVersionCap ?? PRODUCE.maxVersion
   }
 
-  /** Settles what can be, and sorts the rest into lanes and waits. */
+  /** Settles what can be, and sorts the rest into broker queues and waits. */
   review(): void {
     if (this.#brokerGeneration !== this.brokers.generation) {
       this.#brokerGeneration = this.brokers.generation
       this.#touchAll(this.#busy)
     }
     if (this.metadata.updated.size > 0) {
-      for (const view of this.metadata.updated) this.#follow(view)
+      for (const topicMetadata of this.metadata.updated) this.#follow(topicMetadata)
       this.metadata.updated.clear()
     }
     if (this.#withdrawals.size > 0) {
@@ -100,34 +100,35 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
       this.#withdrawals.clear()
     }
     if (this.#cancellations.size > 0) {
-      for (const [terms, error] of this.#cancellations) {
-        for (const batch of this.store.batchesOn(terms)) {
-          if (!batch.abandoned) this.#enlist(batch.queue).stopWaiting(batch, error)
+      for (const [policy, error] of this.#cancellations) {
+        for (const batch of this.store.batchesOn(policy)) {
+          if (!batch.isReported) this.#enlist(batch.queue).stopWaiting(batch, error)
         }
       }
       this.#cancellations.clear()
     }
     while (this.#touched.length > 0) {
-      const flows = this.#touched
+      const sequencers = this.#touched
       this.#touched = []
-      for (const flow of flows) this.#reviewFlow(flow)
+      for (const sequencer of sequencers) this.#reviewSequencer(sequencer)
     }
   }
 
-  /** High-priority lanes go first. Each lane has its own connection, so none starves another. */
+  /** High-priority broker queues go first. Each broker queue has its own connection, so none starves another. */
   send(): void {
-    for (const lane of this.#readyLanes) if (lane.highPriority && lane.hasWork) this.sender.serve(lane)
-    for (const lane of this.#readyLanes) {
-      if (!lane.highPriority && lane.hasWork) this.sender.serve(lane)
-      if (!lane.hasWork) this.#readyLanes.delete(lane)
+    for (const brokerQueue of this.#readyBrokerQueues)
+      if (brokerQueue.highPriority && brokerQueue.hasWork) this.sender.serve(brokerQueue)
+    for (const brokerQueue of this.#readyBrokerQueues) {
+      if (!brokerQueue.highPriority && brokerQueue.hasWork) this.sender.serve(brokerQueue)
+      if (!brokerQueue.hasWork) this.#readyBrokerQueues.delete(brokerQueue)
     }
-    this.packer.workAhead()
+    this.compressor.workAhead()
     if (this.#touched.length > 0) this.runtime.scheduler.requestPump()
   }
 
   /** Ends the linger of every batch that exists now, or of all up to a later serial. */
-  hurry(throughSerial = this.accumulator.lastSerial): void {
-    this.#hurriedThrough = Math.max(this.#hurriedThrough, throughSerial)
+  beginFlush(throughSerial = this.accumulator.lastSerial): void {
+    this.#flushingThrough = Math.max(this.#flushingThrough, throughSerial)
     this.#touchAll(this.#lingering)
     this.#lingering.clear()
     this.runtime.scheduler.requestPump()
@@ -151,22 +152,22 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
 
   /** Fails every batch at once, in flight or not. */
   failAll(error: ProducerError): void {
-    for (const flow of this.#busy) {
-      for (const batch of flow.queue.batches) flow.giveUp(batch, error)
-      this.touch(flow)
+    for (const sequencer of this.#busy) {
+      for (const batch of sequencer.queue.batches) sequencer.giveUp(batch, error)
+      this.touch(sequencer)
     }
   }
 
   /** Has every batch on these exclusive terms fail in the next pump, as if its deadline had come. */
-  cancel(terms: Terms, error: ProducerError): void {
-    this.#cancellations.set(terms, error)
+  cancel(policy: DeliveryPolicy, error: ProducerError): void {
+    this.#cancellations.set(policy, error)
     this.runtime.scheduler.requestPump()
   }
 
   refused(error: ProducerError): void {
-    for (const flow of this.#busy) {
-      flow.refuseWaiting(error)
-      this.touch(flow)
+    for (const sequencer of this.#busy) {
+      sequencer.refuseWaiting(error)
+      this.touch(sequencer)
     }
     this.runtime.scheduler.requestPump()
   }
@@ -181,8 +182,8 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
     this.runtime.scheduler.requestPump()
   }
 
-  attemptAbandoned(batch: Batch): void {
-    this.transactions?.attemptAbandoned(batch)
+  attemptUnanswered(batch: Batch): void {
+    this.transactions?.attemptUnanswered(batch)
   }
 
   /**
@@ -190,24 +191,25 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
    * the broker could take its first batch for a repeat and drop it.
    */
   forget(topic: Topic): boolean {
-    const flows = topic.queues().flatMap((queue) => this.#flows.get(queue) ?? [])
-    if (topic.heldBytes > 0 || flows.some((flow) => this.#busy.has(flow))) return false
-    for (const flow of flows) flow.retireIdentity()
-    if (flows.some(({ identity }) => identity !== null && identity === this.identities?.current)) return false
+    const sequencers = topic.queues().flatMap((queue) => this.#sequencers.get(queue) ?? [])
+    if (topic.heldBytes > 0 || sequencers.some((sequencer) => this.#busy.has(sequencer))) return false
+    for (const sequencer of sequencers) sequencer.bumpEpoch()
+    if (sequencers.some(({ identity }) => identity !== null && identity === this.producerIds?.current)) return false
     this.accumulator.forget(topic)
     return true
   }
 
   /** The fault that holds this queue up, if any. */
   faultOf(queue: PartitionQueue): ProducerError | null {
-    const flow = this.#flows.get(queue)
-    if (flow === undefined || queue.batches.size === 0) return null
-    if (flow.lane === null) return flow.view.fault ?? flow.lastFault ?? this.brokers.lastFault
-    return flow.lane.endpoint.lastFault ?? flow.lastFault ?? this.identities?.lastFault ?? null
+    const sequencer = this.#sequencers.get(queue)
+    if (sequencer === undefined || queue.batches.size === 0) return null
+    if (sequencer.brokerQueue === null)
+      return sequencer.topicMetadata.fault ?? sequencer.lastFault ?? this.brokers.lastFault
+    return sequencer.brokerQueue.channel.lastFault ?? sequencer.lastFault ?? this.producerIds?.lastFault ?? null
   }
 
   knownPartitions(topic: string): readonly PartitionInfo[] {
-    return this.metadata.views.get(topic)?.partitions ?? []
+    return this.metadata.topics.get(topic)?.partitions ?? []
   }
 
   opened(queue: PartitionQueue): void {
@@ -216,7 +218,7 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
   }
 
   filled(batch: Batch): void {
-    this.packer.filled(batch)
+    this.compressor.filled(batch)
     this.opened(batch.queue)
   }
 
@@ -224,147 +226,147 @@ export class Dispatcher implements SenderContext, AccumulatorListener, IdentityL
     this.#enlist(batch.queue).giveUp(batch, error)
   }
 
-  report(batch: Batch, fate: Fate): void {
-    if (batch.abandoned) return
+  report(batch: Batch, result: BatchResult): void {
+    if (batch.isReported) return
     if (batch.sifted !== null) {
-      reportSifted(this.store, batch, fate, (piece, pieceFate) => this.report(piece, pieceFate))
+      reportSifted(this.store, batch, result, (piece, pieceResult) => this.report(piece, pieceResult))
       return
     }
-    this.tally.count(batch, fate)
+    this.metrics.count(batch, result)
     for (let run = 0; run < batch.runOwners.length; run++) {
-      batch.runOwners[run].settled(batch, batch.runStarts[run], batch.runEnd(run), fate)
+      batch.runOwners[run].settled(batch, batch.runStarts[run], batch.runEnd(run), result)
     }
-    if (batch.waiters !== null) for (const waiter of batch.waiters) waiter.settled(batch, fate)
+    if (batch.waiters !== null) for (const waiter of batch.waiters) waiter.settled(batch, result)
     for (const owner of batch.runOwners) owner.release()
-    if (fate.kind === 'failed') this.transactions?.batchFailed(batch, fate.error)
+    if (result.kind === 'failed') this.transactions?.batchFailed(batch, result.error)
   }
 
-  touch(flow: PartitionFlow): void {
-    if (flow.touched) return
-    flow.touched = true
-    this.#touched.push(flow)
+  touch(sequencer: PartitionSequencer): void {
+    if (sequencer.touched) return
+    sequencer.touched = true
+    this.#touched.push(sequencer)
   }
 
-  mayGo(flow: PartitionFlow, batch: Batch): boolean {
-    const lane = flow.lane as Lane
-    if (this.identities?.admits(flow.queue) === false) {
-      this.#unadmitted.add(flow)
+  mayGo(sequencer: PartitionSequencer, batch: Batch): boolean {
+    const brokerQueue = sequencer.brokerQueue as BrokerQueue
+    if (this.producerIds?.admits(sequencer.queue) === false) {
+      this.#unadmitted.add(sequencer)
       // The leader is dialled meanwhile.
-      if (lane.endpoint.failures === 0) lane.endpoint.demand()
+      if (brokerQueue.channel.failures === 0) brokerQueue.channel.demand()
       return false
     }
-    if (batch.phase !== 'open' || batch.serial <= this.#hurriedThrough) return true
-    const { lingerMs } = flow.queue.topic.settings
-    if (lingerMs === 'auto' && lane.inFlight === 0) return true
+    if (batch.phase !== 'open' || batch.serial <= this.#flushingThrough) return true
+    const { lingerMs } = sequencer.queue.topic.settings
+    if (lingerMs === 'auto' && brokerQueue.inFlight === 0) return true
     // Half of a record's time is kept for sending it, whatever deadline its scope has set.
     const untilMs = Math.min(batch.acceptedAtMs + (lingerMs === 'auto' ? AUTO_LINGER_MS : lingerMs), halfTimeMs(batch))
     if (this.runtime.scheduler.nowMs >= untilMs) return true
-    if (lingerMs === 'auto') lane.lingering.add(flow)
-    this.#lingering.add(flow)
-    this.#wakeBy(flow, untilMs)
+    if (lingerMs === 'auto') brokerQueue.lingering.add(sequencer)
+    this.#lingering.add(sequencer)
+    this.#wakeBy(sequencer, untilMs)
     return false
   }
 
-  #enlist(queue: PartitionQueue): PartitionFlow {
-    let flow = this.#flows.get(queue)
-    if (flow === undefined) {
-      flow = new PartitionFlow(this, queue, this.metadata.view(queue.topic.name))
-      this.#flows.set(queue, flow)
+  #enlist(queue: PartitionQueue): PartitionSequencer {
+    let sequencer = this.#sequencers.get(queue)
+    if (sequencer === undefined) {
+      sequencer = new PartitionSequencer(this, queue, this.metadata.topic(queue.topic.name))
+      this.#sequencers.set(queue, sequencer)
     }
-    this.#busy.add(flow)
-    this.touch(flow)
-    return flow
+    this.#busy.add(sequencer)
+    this.touch(sequencer)
+    return sequencer
   }
 
   #takeOut(batch: Batch): void {
-    const flow = this.#enlist(batch.queue)
+    const sequencer = this.#enlist(batch.queue)
     this.runtime.host.reached?.('withdraw')
-    for (const [piece, error] of takeOutWithdrawn(this.store, batch)) flow.giveUp(piece, error)
+    for (const [piece, error] of takeOutWithdrawn(this.store, batch)) sequencer.giveUp(piece, error)
   }
 
-  #touchAll(flows: Iterable<PartitionFlow>): void {
-    for (const flow of flows) this.touch(flow)
+  #touchAll(sequencers: Iterable<PartitionSequencer>): void {
+    for (const sequencer of sequencers) this.touch(sequencer)
   }
 
-  #follow(view: TopicView): void {
-    const topic = this.accumulator.topics.get(view.name)
+  #follow(topicMetadata: TopicMetadata): void {
+    const topic = this.accumulator.topics.get(topicMetadata.name)
     if (topic === undefined) return
-    if (view.partitions.length > 0) this.#route(topic, view)
+    if (topicMetadata.partitions.length > 0) this.#route(topic, topicMetadata)
     for (const queue of topic.queues()) {
       if (queue.batches.size === 0) continue
-      const flow = this.#enlist(queue)
-      if (view.fault !== null && view.faultIsFinal) flow.refuseWaiting(view.fault)
+      const sequencer = this.#enlist(queue)
+      if (topicMetadata.fault !== null && topicMetadata.faultIsFinal) sequencer.refuseWaiting(topicMetadata.fault)
     }
   }
 
   /** A flush that was called while records waited for metadata holds for the batches that they move to. */
-  #route(topic: Topic, view: TopicView): void {
+  #route(topic: Topic, topicMetadata: TopicMetadata): void {
     const { unrouted } = topic
-    const hurried = (unrouted?.batches.first?.serial ?? Number.POSITIVE_INFINITY) <= this.#hurriedThrough
+    const isFlushing = (unrouted?.batches.first?.serial ?? Number.POSITIVE_INFINITY) <= this.#flushingThrough
     if (unrouted !== null) this.#enlist(unrouted)
-    this.accumulator.route(topic, view.partitions)
-    if (hurried) this.hurry()
+    this.accumulator.route(topic, topicMetadata.partitions)
+    if (isFlushing) this.beginFlush()
   }
 
-  #reviewFlow(flow: PartitionFlow): void {
-    const { queue, view } = flow
-    if (queue.partition === NO_PARTITION && queue.topic.unrouted !== null && view.partitionCount > 0) {
-      this.#route(queue.topic, view)
+  #reviewSequencer(sequencer: PartitionSequencer): void {
+    const { queue, topicMetadata } = sequencer
+    if (queue.partition === NO_PARTITION && queue.topic.unrouted !== null && topicMetadata.partitionCount > 0) {
+      this.#route(queue.topic, topicMetadata)
     }
-    flow.touched = false
-    flow.followView()
-    flow.settle()
-    flow.lane?.ready.delete(flow)
-    flow.lane?.lingering.delete(flow)
-    flow.lane?.searching.delete(flow)
-    this.#lingering.delete(flow)
-    flow.lane = queue.batches.size === 0 ? null : this.#laneFor(flow)
-    keepDeadlines(this, flow)
+    sequencer.touched = false
+    sequencer.followMetadata()
+    sequencer.settle()
+    sequencer.brokerQueue?.ready.delete(sequencer)
+    sequencer.brokerQueue?.lingering.delete(sequencer)
+    sequencer.brokerQueue?.searching.delete(sequencer)
+    this.#lingering.delete(sequencer)
+    sequencer.brokerQueue = queue.batches.size === 0 ? null : this.#brokerQueueFor(sequencer)
+    keepDeadlines(this, sequencer)
     if (queue.batches.size === 0) {
-      if (flow.inFlight === 0) this.#busy.delete(flow)
-      this.#unadmitted.delete(flow)
+      if (sequencer.inFlight === 0) this.#busy.delete(sequencer)
+      this.#unadmitted.delete(sequencer)
       return
     }
-    if (flow.lane === null || view.hasLeaderless) this.metadata.want(view)
+    if (sequencer.brokerQueue === null || topicMetadata.hasLeaderless) this.metadata.want(topicMetadata)
     // The producer id is fetched beside the first metadata, not after it.
-    if (queue.partition === NO_PARTITION && !this.transactional) this.identities?.admits(queue)
-    const batch = flow.next()
-    if (flow.lane === null || (batch === null && flow.search?.isReading !== false)) return
-    if (this.runtime.scheduler.nowMs < flow.retryAtMs) this.#wakeBy(flow, flow.retryAtMs)
-    else if (batch === null || this.mayGo(flow, batch)) {
-      const waiting = batch === null ? flow.lane.searching : flow.lane.ready
-      waiting.add(flow)
-      this.#readyLanes.add(flow.lane)
+    if (queue.partition === NO_PARTITION && !this.transactional) this.producerIds?.admits(queue)
+    const batch = sequencer.next()
+    if (sequencer.brokerQueue === null || (batch === null && sequencer.search?.isReading !== false)) return
+    if (this.runtime.scheduler.nowMs < sequencer.retryAtMs) this.#wakeBy(sequencer, sequencer.retryAtMs)
+    else if (batch === null || this.mayGo(sequencer, batch)) {
+      const waiting = batch === null ? sequencer.brokerQueue.searching : sequencer.brokerQueue.ready
+      waiting.add(sequencer)
+      this.#readyBrokerQueues.add(sequencer.brokerQueue)
     }
   }
 
-  #laneFor(flow: PartitionFlow): Lane | null {
-    const { queue, view } = flow
-    if (queue.partition >= view.partitionCount && view.fault === null) this.#refuseStray(flow)
-    const broker = this.brokers.byId.get(view.leaderOf(queue.partition) ?? -1)
+  #brokerQueueFor(sequencer: PartitionSequencer): BrokerQueue | null {
+    const { queue, topicMetadata } = sequencer
+    if (queue.partition >= topicMetadata.partitionCount && topicMetadata.fault === null) this.#refuseStray(sequencer)
+    const broker = this.brokers.byId.get(topicMetadata.leaderOf(queue.partition) ?? -1)
     if (broker === undefined) return null
     const { highPriority } = queue.topic.settings
-    const endpoint = highPriority ? broker.high : broker.normal
-    let lane = this.#lanes.get(endpoint)
-    if (lane === undefined) {
-      lane = new Lane(endpoint, highPriority)
-      this.#lanes.set(endpoint, lane)
+    const channel = highPriority ? broker.high : broker.normal
+    let brokerQueue = this.#brokerQueues.get(channel)
+    if (brokerQueue === undefined) {
+      brokerQueue = new BrokerQueue(channel, highPriority)
+      this.#brokerQueues.set(channel, brokerQueue)
     }
-    return lane
+    return brokerQueue
   }
 
   /** The partition may have been added lately, so only metadata asked for after the record came can refuse it. */
-  #refuseStray(flow: PartitionFlow): void {
-    const { queue, view } = flow
-    if (view.askedAtMs < (queue.batches.first as Batch).acceptedAtMs) return
-    const count = view.partitionCount
-    const message = `Topic ${view.name} has no partition ${queue.partition}: it has ${count}, numbered 0 to ${count - 1}.`
-    const details = { retriable: true, topic: view.name, partition: queue.partition }
+  #refuseStray(sequencer: PartitionSequencer): void {
+    const { queue, topicMetadata } = sequencer
+    if (topicMetadata.askedAtMs < (queue.batches.first as Batch).acceptedAtMs) return
+    const count = topicMetadata.partitionCount
+    const message = `Topic ${topicMetadata.name} has no partition ${queue.partition}: it has ${count}, numbered 0 to ${count - 1}.`
+    const details = { retriable: true, topic: topicMetadata.name, partition: queue.partition }
     const error = new ProducerError('UNKNOWN_PARTITION', `${message} Choose one of those, or add partitions.`, details)
-    flow.refuseWaiting(error, true)
+    sequencer.refuseWaiting(error, true)
   }
 
-  #wakeBy(flow: PartitionFlow, atMs: number): void {
-    if (atMs < flow.alarm.atMs) this.runtime.scheduler.set(flow.alarm, atMs)
+  #wakeBy(sequencer: PartitionSequencer, atMs: number): void {
+    if (atMs < sequencer.alarm.atMs) this.runtime.scheduler.set(sequencer.alarm, atMs)
   }
 }

@@ -6,22 +6,22 @@ import type { Brokers } from '../cluster/brokers.ts'
 import type { Connection } from '../cluster/connection.ts'
 import { unsupported } from '../cluster/handshake.ts'
 import type { IdChecks } from '../cluster/id-checks.ts'
-import { refusal } from '../cluster/node.ts'
+import { brokerError } from '../cluster/node.ts'
 import type { Runtime } from '../runtime.ts'
-import type { Identities, IdentityListener, Standing } from './producer-id-source.ts'
+import type { ProducerIdListener, ProducerIdSource, Standing } from './producer-id-source.ts'
 
 const MAX_EPOCH = 32_767
 const REMEMBERED_IDS = 16
 const OPT_OUT = 'set idempotent: false, and accept that a retry may store a record twice.'
 
 /** The identity of a producer without transactions: an id from any broker, and epochs that it raises by itself (KIP-360). */
-export class Idempotence implements Identities {
+export class Idempotence implements ProducerIdSource {
   current: ProducerIdentity | null = null
   lastFault: ProducerError | null = null
   readonly #runtime: Runtime
   readonly #brokers: Brokers
   readonly #checks: IdChecks
-  readonly #listener: IdentityListener
+  readonly #listener: ProducerIdListener
   /** Ids are numbered as they are granted. A fall in standing holds for all up to some number. */
   readonly #grantOf = new WeakMap<ProducerIdentity, number>()
   readonly #recentIds: bigint[] = []
@@ -33,7 +33,7 @@ export class Idempotence implements Identities {
   #failures = 0
   #retryAtMs = Number.NEGATIVE_INFINITY
 
-  constructor(runtime: Runtime, brokers: Brokers, checks: IdChecks, listener: IdentityListener) {
+  constructor(runtime: Runtime, brokers: Brokers, checks: IdChecks, listener: ProducerIdListener) {
     this.#runtime = runtime
     this.#brokers = brokers
     this.#checks = checks
@@ -74,7 +74,7 @@ export class Idempotence implements Identities {
   }
 
   /** One bump serves every partition that held the old identity. */
-  retire(identity: ProducerIdentity): void {
+  bumpEpoch(identity: ProducerIdentity): void {
     if (identity !== this.current) return
     this.current = this.successorOf(identity)
     this.#runtime.host.reached?.(this.current === null ? 'new-producer-id' : 'epoch-bump')
@@ -91,10 +91,10 @@ export class Idempotence implements Identities {
     if (connection === null) return
     // The first id is fetched beside the first metadata, not after it.
     if (this.#brokers.continuity.clusterId !== null && !this.#checks.passes(connection)) return
-    const { peer } = connection
+    const { node } = connection
     const version = connection.versionOf(INIT_PRODUCER_ID)
     if (version === null) {
-      this.#fail(unsupported(peer, INIT_PRODUCER_ID, `It cannot drop repeats, so ${OPT_OUT}`), true)
+      this.#fail(unsupported(node, INIT_PRODUCER_ID, `It cannot drop repeats, so ${OPT_OUT}`), true)
       return
     }
     this.#asking = true
@@ -108,8 +108,8 @@ export class Idempotence implements Identities {
     else if (response.errorCode !== NONE) {
       const denied = response.errorCode === CLUSTER_AUTHORIZATION_FAILED
       const remedy = `Grant this principal Write on a topic (before Kafka 2.8, IdempotentWrite on the cluster), or ${OPT_OUT}`
-      const error = refusal(
-        connection.peer.label,
+      const error = brokerError(
+        connection.node.label,
         'to give a producer id',
         response.errorCode,
         null,

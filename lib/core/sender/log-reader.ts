@@ -7,7 +7,7 @@ import { readStoredHeaders } from '../../../protocol/record-batch.ts'
 import { ProducerError } from '../../api/errors.ts'
 import type { PartitionQueue } from '../accumulator/topic.ts'
 import type { Connection } from '../cluster/connection.ts'
-import { refusal } from '../cluster/node.ts'
+import { brokerError } from '../cluster/node.ts'
 import type { LogSearch } from './log-search.ts'
 
 const FETCH_BYTES = 1024 * 1024
@@ -52,7 +52,7 @@ export function readLog(connection: Connection, queue: PartitionQueue, search: L
     } else {
       if (!isRetriable(part.errorCode)) search.giveUp()
       const what = `to read partition ${partition} of topic ${name}`
-      done(search.notFound === null, refusal(connection.peer.label, what, part.errorCode))
+      done(search.notFound === null, brokerError(connection.node.label, what, part.errorCode))
     }
   }
 

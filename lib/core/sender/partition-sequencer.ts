@@ -1,20 +1,20 @@
 import type { ProducerIdentity } from '../../../protocol/api/api.ts'
 import { sequenceAfter, stampBatch } from '../../../protocol/record-batch.ts'
 import { invariant, type ProducerError, withDetails } from '../../api/errors.ts'
-import type { Batch, Fate, Refused, Ruling, Stored } from '../accumulator/batch.ts'
+import type { Batch, BatchResult, Refused, Ruling, Stored } from '../accumulator/batch.ts'
 import { type BatchInput, Doubt, nextBatchState } from '../accumulator/batch-state.ts'
 import type { BatchStore } from '../accumulator/batch-store.ts'
 import type { PartitionQueue } from '../accumulator/topic.ts'
 import type { Connection } from '../cluster/connection.ts'
-import type { TopicView } from '../cluster/topic-metadata.ts'
+import type { TopicMetadata } from '../cluster/topic-metadata.ts'
 import type { Runtime } from '../runtime.ts'
 import { Alarm } from '../scheduler.ts'
 import { halve, learnLimit, sift } from './bad-records.ts'
-import type { Lane } from './broker-queue.ts'
+import type { BrokerQueue } from './broker-queue.ts'
 import { isOversize, tooLargeToRead } from './hang-ups.ts'
 import { type Landmark, LogSearch } from './log-search.ts'
 import type { Verdict } from './produce-result.ts'
-import type { Identities, Standing } from './producer-id-source.ts'
+import type { ProducerIdSource, Standing } from './producer-id-source.ts'
 import { lostSequenceWarning, overtaken, replaced, tooOldToRepeat, unconfirmed, unsettled } from './sequence-errors.ts'
 
 /** A broker remembers this many batches for each producer and partition, and so can spot a repeat of no older one. */
@@ -24,19 +24,19 @@ const FORGETTABLE_MS = 60_000
 /** Kafka ages a producer's state by its records' timestamps, and by default drops it at a day. */
 const FORGOTTEN_AGE_MS = 12 * 3_600_000
 
-/** What the flows of one producer share. */
-export interface FlowContext {
+/** What the sequencers of one producer share. */
+export interface SequencerContext {
   readonly runtime: Runtime
   readonly store: BatchStore
   /** `null` without idempotence. */
-  readonly identities: Identities | null
+  readonly producerIds: ProducerIdSource | null
   readonly transactional: boolean
   /** While set, batches that are not in doubt fail with this rather than go out. */
   readonly halt: ProducerError | null
-  /** Tells the batch's owners its fate, and leaves it in its queue. */
-  report(batch: Batch, fate: Fate): void
-  /** Has the flow looked at again in the next pump. */
-  touch(flow: PartitionFlow): void
+  /** Tells the batch's owners its result, and leaves it in its queue. */
+  report(batch: Batch, result: BatchResult): void
+  /** Has the sequencer looked at again in the next pump. */
+  touch(sequencer: PartitionSequencer): void
 }
 
 /**
@@ -46,16 +46,16 @@ export interface FlowContext {
  * A batch is delivered on one of two proofs: the broker's acknowledgement of that very batch, or the batch found in the
  * log. A later batch's acknowledgement is none, as a broker that has forgotten the producer accepts any sequence.
  */
-export class PartitionFlow {
+export class PartitionSequencer {
   readonly queue: PartitionQueue
-  readonly view: TopicView
+  readonly topicMetadata: TopicMetadata
   readonly alarm: Alarm
-  /** Its leader's lane, as of the last look. */
-  lane: Lane | null = null
+  /** Its leader's broker queue, as of the last look. */
+  brokerQueue: BrokerQueue | null = null
   touched = false
   /** Counted in its topic's `lateQueues`. */
   late = false
-  readonly #context: FlowContext
+  readonly #context: SequencerContext
 
   /** Every numbered batch in the queue has this identity, and they come before all others. */
   #identity: ProducerIdentity | null = null
@@ -88,12 +88,12 @@ export class PartitionFlow {
   #leaderEpoch = -1
   #incarnation: number
 
-  constructor(context: FlowContext, queue: PartitionQueue, view: TopicView) {
+  constructor(context: SequencerContext, queue: PartitionQueue, topicMetadata: TopicMetadata) {
     this.#context = context
     this.queue = queue
-    this.view = view
+    this.topicMetadata = topicMetadata
     this.alarm = new Alarm(() => context.touch(this))
-    this.#incarnation = view.incarnation
+    this.#incarnation = topicMetadata.incarnation
   }
 
   get identity(): ProducerIdentity | null {
@@ -129,14 +129,14 @@ export class PartitionFlow {
   }
 
   /** Takes account of what metadata has said since the last look. */
-  followView(): void {
-    const { incarnation, leaderEpochs } = this.view
+  followMetadata(): void {
+    const { incarnation, leaderEpochs } = this.topicMetadata
     const leaderEpoch = leaderEpochs[this.queue.partition] ?? -1
     if (leaderEpoch === this.#leaderEpoch && incarnation === this.#incarnation) return
     // The fault was the old leader's, so the new one is tried at once.
     if (leaderEpoch > this.#leaderEpoch) this.#retryAtMs = Number.NEGATIVE_INFINITY
     if (incarnation !== this.#incarnation) {
-      this.retireIdentity()
+      this.bumpEpoch()
       this.#isOrphaned = this.queue.batches.first?.identity != null
       this.#lastStored = null
     }
@@ -171,9 +171,9 @@ export class PartitionFlow {
 
   /** Numbers and checksums a packed batch if it needs that, and counts it as in flight. */
   begin(batch: Batch): void {
-    const { identities, transactional, runtime } = this.#context
+    const { producerIds, transactional, runtime } = this.#context
     const { nowMs } = runtime.scheduler
-    if (identities !== null && batch.identity === null) this.#number(batch, this.#nextIdentity(identities))
+    if (producerIds !== null && batch.identity === null) this.#number(batch, this.#nextIdentity(producerIds))
     if (!batch.stamped) stampBatch(batch.bytes, batch, batch.identity, batch.sequence, transactional)
     if (batch.travelsAlone || this.#isOld(batch) || nowMs - this.#acknowledgedAtMs > FORGETTABLE_MS) {
       this.#isConfirmed = false
@@ -184,7 +184,7 @@ export class PartitionFlow {
     this.#step(batch, 'send')
     this.#inFlight++
     this.#sentAtMs = nowMs
-    if (this.view.hasLogAppendTime === null) this.#sentAtWallClockMs = Math.floor(runtime.host.wallClockMs())
+    if (this.topicMetadata.hasLogAppendTime === null) this.#sentAtWallClockMs = Math.floor(runtime.host.wallClockMs())
   }
 
   /** Records what an attempt came to. */
@@ -196,9 +196,9 @@ export class PartitionFlow {
     if (ruling.kind === 'stored' && !this.#isSuspicious(batch, ruling, verdict)) {
       this.#step(batch, 'acknowledge', ruling)
       if (verdict.brokerTimeMs === -1) {
-        this.view.hasLogAppendTime = false
-        this.view.gaveUnexplainedTime = false
-      } else if (ruling.logAppendTimeMs !== null) this.view.hasLogAppendTime ??= true
+        this.topicMetadata.hasLogAppendTime = false
+        this.topicMetadata.gaveUnexplainedTime = false
+      } else if (ruling.logAppendTimeMs !== null) this.topicMetadata.hasLogAppendTime ??= true
       if (!followsFailure) this.#acknowledged(batch)
       return
     }
@@ -239,8 +239,8 @@ export class PartitionFlow {
     this.#retryAtMs = this.#context.runtime.scheduler.backoffUntilMs(++this.#failures, baseMs)
   }
 
-  retireIdentity(): void {
-    if (this.#identity !== null) this.#context.identities?.retire(this.#identity)
+  bumpEpoch(): void {
+    if (this.#identity !== null) this.#context.producerIds?.bumpEpoch(this.#identity)
   }
 
   /** Acts on what is known of the oldest batches, in order, until one has to be waited for. */
@@ -249,7 +249,7 @@ export class PartitionFlow {
     this.#concludeSearch()
     for (let head = batches.first; head !== null; head = batches.first) {
       if (head.state === 'stored') this.#deliver(head)
-      else if (head.abandoned && !this.#isNeededByFollowers(head)) this.#drop(head, mayBeWritten(head))
+      else if (head.isReported && !this.#isNeededByFollowers(head)) this.#drop(head, mayBeWritten(head))
       // Nothing is failed, split or renumbered until every attempt and read has returned.
       else if (this.#inFlight > 0 || this.#search !== null) return
       else {
@@ -272,7 +272,7 @@ export class PartitionFlow {
       if (batch.state === 'stored') this.#context.report(batch, batch.ruling as Stored)
       else this.#reportFailure(batch, error, mayBeWritten(batch) || batch.identity !== null)
       if (batch.identity === null) this.#context.store.remove(batch)
-      else this.queue.batches.abandon(batch)
+      else this.queue.batches.markReported(batch)
     }
   }
 
@@ -281,7 +281,7 @@ export class PartitionFlow {
     if (batch === this.queue.batches.first && this.#isNeededByFollowers(batch)) {
       this.#context.runtime.host.reached?.('kept-for-followers')
       this.#reportFailure(batch, error, true)
-      this.queue.batches.abandon(batch)
+      this.queue.batches.markReported(batch)
     } else this.giveUp(batch, error)
   }
 
@@ -291,9 +291,9 @@ export class PartitionFlow {
     if (this.#inFlight > 0) return
     this.settle()
     for (const batch of [...this.queue.batches]) {
-      const waits = batch.terms.retriesRefusals && !blamesRecords
+      const waits = batch.policy.retriesRefusals && !blamesRecords
       // Settling an earlier batch may have taken this one apart.
-      if (!this.queue.batches.has(batch) || batch.abandoned || waits) continue
+      if (!this.queue.batches.has(batch) || batch.isReported || waits) continue
       this.stopWaiting(batch, error)
       this.settle()
     }
@@ -321,7 +321,7 @@ export class PartitionFlow {
     }
     if (batch === null || batch.travelsAlone || this.#isOld(batch) || this.#mayBeStoredTwice(batch)) return null
     // A partition moves to a new identity only when it is done with the old.
-    if (batch.identity === null) return this.#identity === this.#context.identities?.current ? batch : null
+    if (batch.identity === null) return this.#identity === this.#context.producerIds?.current ? batch : null
     return this.#standing() === 'sound' ? batch : null
   }
 
@@ -353,10 +353,11 @@ export class PartitionFlow {
   }
 
   /** Only a later epoch of its own id makes the broker refuse a stray copy, which would else land out of order. */
-  #nextIdentity(identities: Identities): ProducerIdentity {
+  #nextIdentity(producerIds: ProducerIdSource): ProducerIdentity {
     const fences = this.#hasStrayCopy && this.#identity !== null && this.#standing() === 'unconfirmed'
     return (
-      (fences && identities.successorOf(this.#identity as ProducerIdentity)) || (identities.current as ProducerIdentity)
+      (fences && producerIds.successorOf(this.#identity as ProducerIdentity)) ||
+      (producerIds.current as ProducerIdentity)
     )
   }
 
@@ -379,7 +380,7 @@ export class PartitionFlow {
   // What an answer means.
 
   #acknowledged(batch: Batch): void {
-    if (!this.#isOrphaned) this.view.confirmId()
+    if (!this.#isOrphaned) this.topicMetadata.confirmId()
     this.#isConfirmed = batch.identity !== null && !this.#isOld(batch)
     this.#acknowledgedAtMs = this.#context.runtime.scheduler.nowMs
     this.#failures = 0
@@ -396,7 +397,7 @@ export class PartitionFlow {
     // DUPLICATE_SEQUENCE_NUMBER, which says "repeat" and nothing more.
     if (brokerTimeMs === undefined) return batch.doubt === null
     if (brokerTimeMs === -1 || (batch.doubt !== null && brokerTimeMs === batch.maxTimestampMs)) return false
-    const { hasLogAppendTime } = this.view
+    const { hasLogAppendTime } = this.topicMetadata
     return hasLogAppendTime === null ? brokerTimeMs < this.#sentAtWallClockMs : !hasLogAppendTime
   }
 
@@ -421,11 +422,11 @@ export class PartitionFlow {
   }
 
   #standing(): Standing {
-    return (this.#context.identities as Identities).standingOf(this.#identity as ProducerIdentity)
+    return (this.#context.producerIds as ProducerIdSource).standingOf(this.#identity as ProducerIdentity)
   }
 
   #distrustIdentity(batch: Batch): void {
-    if (batch.identity !== null) this.#context.identities?.distrust(batch.identity)
+    if (batch.identity !== null) this.#context.producerIds?.distrust(batch.identity)
   }
 
   #distrustBroker(): void {
@@ -524,7 +525,7 @@ export class PartitionFlow {
 
   /** The broker has refused the sequence of a batch that it never had. */
   #restartSequences(head: Batch): boolean {
-    const { transactional, identities, runtime } = this.#context
+    const { transactional, producerIds, runtime } = this.#context
     const error = this.#faultOf(head) as ProducerError
     if (transactional) {
       this.#fail(head, error, false)
@@ -532,8 +533,8 @@ export class PartitionFlow {
       if (error.kafkaCode === 'UNKNOWN_PRODUCER_ID') this.#nextSequence = 0
       return true
     }
-    if (this.#lastStored?.identity === identities?.current) runtime.watcher.log('warn', lostSequenceWarning(this.queue))
-    this.retireIdentity()
+    if (this.#lastStored?.identity === producerIds?.current) runtime.events.log('warn', lostSequenceWarning(this.queue))
+    this.bumpEpoch()
     this.#hasGap = true
     if (this.#failures > 0) this.backOff()
     else this.#failures++
@@ -548,7 +549,7 @@ export class PartitionFlow {
       batch.identity = null
       if (batch.state === 'outOfSequence') this.#step(batch, 'retry')
       if (batch.state === 'queued') batch.doubt = null
-      if (batch.abandoned) this.#context.store.remove(batch)
+      if (batch.isReported) this.#context.store.remove(batch)
     }
     return true
   }
@@ -563,7 +564,7 @@ export class PartitionFlow {
     const allAreBad =
       ruling.kind === 'failed' || (ruling.kind === 'invalid' && (transactional || ruling.culprits.size === batch.count))
     // The broker would not know the pieces of a stored batch for repeats. One that it hangs up on, it has never read.
-    const hasLostItsNumbers = identity === null && this.#context.identities !== null
+    const hasLostItsNumbers = identity === null && this.#context.producerIds !== null
     const isFrozen = doubt !== null && (!isOversize(batch) || hasLostItsNumbers || batch.sifted !== null)
     if (isFrozen || allAreBad || batch.count === 1) {
       this.#fail(batch, ruling.error, doubt !== null)
@@ -644,17 +645,17 @@ export class PartitionFlow {
     const goesBack = this.#goesBack(claim)
     // With no other sign, a time in the answer means that the topic uses LogAppendTime, or has just been set to.
     // A topic without an id must show it under two producer ids, or it could be another cluster's.
-    const { hasLogAppendTime, id, gaveUnexplainedTime } = this.view
+    const { hasLogAppendTime, id, gaveUnexplainedTime } = this.topicMetadata
     const isLikely = hasLogAppendTime === null || ((id !== null || gaveUnexplainedTime) && this.#standing() === 'sound')
     if (header !== undefined || (isUnread && isLikely && !goesBack && claim.baseOffset !== null)) {
-      if (claim.logAppendTimeMs !== null) this.view.hasLogAppendTime = header?.logAppendTimeMs !== null
+      if (claim.logAppendTimeMs !== null) this.topicMetadata.hasLogAppendTime = header?.logAppendTimeMs !== null
       this.#step(batch, 'find', { ...claim, baseOffset: header?.baseOffset ?? claim.baseOffset })
       return
     }
     this.#distrustIdentity(batch)
     this.#lastStored = null
-    this.view.gaveUnexplainedTime ||= isUnread && claim.logAppendTimeMs !== null
-    const showsRepeat = goesBack && claim.logAppendTimeMs !== null && this.view.hasLogAppendTime === false
+    this.topicMetadata.gaveUnexplainedTime ||= isUnread && claim.logAppendTimeMs !== null
+    const showsRepeat = goesBack && claim.logAppendTimeMs !== null && this.topicMetadata.hasLogAppendTime === false
     const isUnwritten = batch.doubt === null && (search.notFound === 'unwritten' || (isUnread && showsRepeat))
     // A transaction has one epoch, and the stranger's batch would commit with it.
     if (isUnwritten && !this.#context.transactional) this.#step(batch, 'retry')
@@ -689,7 +690,7 @@ export class PartitionFlow {
   #drop(head: Batch, isInDoubt: boolean): void {
     this.#hasStrayCopy ||= head.state === 'inFlight' || head.doubt?.hasLateCopy === true
     if (head.identity !== null) {
-      this.retireIdentity()
+      this.bumpEpoch()
       this.#noteSkippedSequences(head)
       // Only for a transaction on a broker too old to raise epochs, and only if no request was left unanswered.
       if (!isInDoubt && !this.#hasGap) this.#nextSequence = head.sequence
@@ -702,7 +703,7 @@ export class PartitionFlow {
   #noteSkippedSequences({ sifted, identity, sequence, count, next }: Batch): void {
     if (sifted === null || identity === null) return
     if ((next?.identity ? next.sequence : this.#nextSequence) === sequenceAfter(sequence, count)) return
-    this.retireIdentity()
+    this.bumpEpoch()
     this.#hasGap = true
   }
 
@@ -719,7 +720,7 @@ export class PartitionFlow {
    */
   #isNeededByFollowers(head: Batch): boolean {
     if (this.#context.transactional || !mayBeWritten(head) || this.#lastAcknowledged() !== null) return false
-    for (const batch of this.#numbered()) if (batch !== head && !batch.abandoned) return true
+    for (const batch of this.#numbered()) if (batch !== head && !batch.isReported) return true
     return false
   }
 }

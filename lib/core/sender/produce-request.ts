@@ -9,11 +9,11 @@ import {
 } from '../../../protocol/api/produce.ts'
 import type { Settings } from '../../config/settings.ts'
 import type { Batch } from '../accumulator/batch.ts'
-import type { TopicView } from '../cluster/topic-metadata.ts'
-import type { PartitionFlow } from './partition-sequencer.ts'
+import type { TopicMetadata } from '../cluster/topic-metadata.ts'
+import type { PartitionSequencer } from './partition-sequencer.ts'
 
 export interface Attempt {
-  readonly flow: PartitionFlow
+  readonly sequencer: PartitionSequencer
   readonly batch: Batch
   reply: ProducePartitionResponse | null
 }
@@ -33,7 +33,7 @@ export class ProduceDraft {
   /** It holds one batch, and no other request was unanswered when it was sent. */
   isAlone = false
   readonly #maxBytes: number
-  readonly #parts = new Map<TopicView, TopicPart>()
+  readonly #parts = new Map<TopicMetadata, TopicPart>()
 
   constructor(version: number, { clientId, transactionalId, maxRequestBytes }: Settings) {
     this.version = version
@@ -42,20 +42,20 @@ export class ProduceDraft {
   }
 
   /** Adds a packed batch if it fits. The first always does. */
-  tryAdd(flow: PartitionFlow, batch: Batch): boolean {
-    const { view } = flow
-    let part = this.#parts.get(view)
+  tryAdd(sequencer: PartitionSequencer, batch: Batch): boolean {
+    const { topicMetadata } = sequencer
+    let part = this.#parts.get(topicMetadata)
     const addedBytes =
       producePartitionBytes(this.version, batch.wireBytes, part?.partitions.length ?? 0) +
-      (part === undefined ? produceTopicBytes(this.version, view.name, this.topics.length) : 0)
+      (part === undefined ? produceTopicBytes(this.version, topicMetadata.name, this.topics.length) : 0)
     if (this.attempts.length > 0 && this.bytes + addedBytes > this.#maxBytes) return false
     if (part === undefined) {
-      part = { name: view.name, topicId: view.id, partitions: [], attempts: [] }
-      this.#parts.set(view, part)
+      part = { name: topicMetadata.name, topicId: topicMetadata.id, partitions: [], attempts: [] }
+      this.#parts.set(topicMetadata, part)
       this.topics.push(part)
     }
-    const attempt = { flow, batch, reply: null }
-    part.partitions.push({ partition: flow.queue.partition, records: batch.bytes.subarray(0, batch.wireBytes) })
+    const attempt = { sequencer, batch, reply: null }
+    part.partitions.push({ partition: sequencer.queue.partition, records: batch.bytes.subarray(0, batch.wireBytes) })
     part.attempts.push(attempt)
     this.attempts.push(attempt)
     this.bytes += addedBytes
@@ -80,8 +80,8 @@ export class ProduceDraft {
 function matchPartitions(attempts: readonly Attempt[], replies: readonly ProducePartitionResponse[]): void {
   let byPartition: Map<number, Attempt> | undefined
   for (const [position, reply] of replies.entries()) {
-    if (attempts[position]?.flow.queue.partition !== reply.partition) {
-      byPartition ??= new Map(attempts.map((attempt) => [attempt.flow.queue.partition, attempt]))
+    if (attempts[position]?.sequencer.queue.partition !== reply.partition) {
+      byPartition ??= new Map(attempts.map((attempt) => [attempt.sequencer.queue.partition, attempt]))
     }
     const attempt = byPartition === undefined ? attempts[position] : byPartition.get(reply.partition)
     if (attempt !== undefined) attempt.reply = reply

@@ -2,7 +2,7 @@ import type { ProducePartitionResponse } from '../../../protocol/api/produce.ts'
 import * as Kafka from '../../../protocol/error-codes.ts'
 import { type ErrorCode, ProducerError, withDetails } from '../../api/errors.ts'
 import type { Batch, Ruling, Stored } from '../accumulator/batch.ts'
-import { refusal } from '../cluster/node.ts'
+import { brokerError } from '../cluster/node.ts'
 import type { HangUp } from './hang-ups.ts'
 
 /** Brokers before this version name no records, and call an invalid one corrupt. */
@@ -105,7 +105,7 @@ export function judge(
   if (lostTrack && batch.identity !== null) {
     return { ruling: { kind: 'out-of-sequence', error: withDetails(error, { retriable: true }) }, written }
   }
-  const retries = Kafka.isRetriable(code) || (batch.terms.retriesRefusals && !transactional)
+  const retries = Kafka.isRetriable(code) || (batch.policy.retriesRefusals && !transactional)
   return { ruling: { kind: retries ? 'retry' : 'failed', error }, written }
 }
 
@@ -146,7 +146,7 @@ function explain(reply: ProducePartitionResponse, batch: Batch, broker: string):
   const count = reply.recordErrors.length || batch.count
   const what = `${count === 1 ? 'a record' : `${count} records`} for partition ${partition} of topic ${topic.name}`
   const said = reply.recordErrors[0]?.message ?? reply.errorMessage
-  return refusal(broker, what, errorCode, said, remedy, { code, topic: topic.name, partition })
+  return brokerError(broker, what, errorCode, said, remedy, { code, topic: topic.name, partition })
 }
 
 /** The verdict on an attempt that got no answer. */

@@ -13,12 +13,12 @@ import type { ContinuityListener } from '../cluster/continuity.ts'
 export type Standing = 'sound' | 'unconfirmed' | 'shared'
 
 /** Where batches get their producer id and epoch: the producer itself, or a transaction coordinator. */
-export interface Identities extends ContinuityListener {
+export interface ProducerIdSource extends ContinuityListener {
   /** What new batches are stamped with. Compared by reference. */
   readonly current: ProducerIdentity | null
   /** Why the last request for it failed. */
   readonly lastFault: ProducerError | null
-  /** Whether the queue may send now. If not, it is set in motion, and `IdentityListener.admitted` will follow. */
+  /** Whether the queue may send now. If not, it is set in motion, and `ProducerIdListener.admitted` will follow. */
   admits(queue: PartitionQueue): boolean
   standingOf(identity: ProducerIdentity): Standing
   /** The same id with the next epoch, if the producer may raise it by itself. */
@@ -26,12 +26,12 @@ export interface Identities extends ContinuityListener {
   /** A broker's answer shows that another producer has this id. */
   distrust(identity: ProducerIdentity): void
   /** Some partition cannot carry on with its sequences under `identity`. */
-  retire(identity: ProducerIdentity): void
+  bumpEpoch(identity: ProducerIdentity): void
   /** Sends what is due. `urgent` says that someone waits. */
   pump(urgent: boolean): void
 }
 
-export interface IdentityListener {
+export interface ProducerIdListener {
   /** Queues that were not admitted should ask again. */
   admitted(): void
   /** The standing of some identity has fallen. */

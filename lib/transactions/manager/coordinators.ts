@@ -2,12 +2,12 @@ import type { Api, Throttled } from '../../../protocol/api/api.ts'
 import { FIND_COORDINATOR, type FindCoordinatorRequest } from '../../../protocol/api/find-coordinator.ts'
 import * as Kafka from '../../../protocol/error-codes.ts'
 import { ProducerError } from '../../api/errors.ts'
-import type { Endpoint } from '../../core/cluster/broker-channel.ts'
+import type { BrokerChannel } from '../../core/cluster/broker-channel.ts'
 import { type Brokers, PATIENCE_MS } from '../../core/cluster/brokers.ts'
 import type { Connection } from '../../core/cluster/connection.ts'
 import { unsupported } from '../../core/cluster/handshake.ts'
 import type { IdChecks } from '../../core/cluster/id-checks.ts'
-import { refusal } from '../../core/cluster/node.ts'
+import { brokerError } from '../../core/cluster/node.ts'
 import type { Runtime } from '../../core/runtime.ts'
 
 const MOVED: readonly number[] = [Kafka.COORDINATOR_NOT_AVAILABLE, Kafka.NOT_COORDINATOR, Kafka.REQUEST_TIMED_OUT]
@@ -27,7 +27,7 @@ const REMEDIES: Readonly<Record<number, string>> = {
 }
 
 /** One request to a coordinator. */
-export interface Errand<Request, Response extends Throttled> {
+export interface CoordinatorRequest<Request, Response extends Throttled> {
   readonly to: FindCoordinatorRequest
   readonly api: Api<Request, Response>
   /** The versions that keep the transaction's guarantees. */
@@ -40,8 +40,8 @@ export interface Errand<Request, Response extends Throttled> {
   succeeded(response: Response, connection: Connection): void
   /** The coordinator will never grant it. */
   refused(error: ProducerError): void
-  /** It will be sent again, and this attempt may have taken effect. If `abandoned`, it may yet, at any time. */
-  inDoubt?(abandoned: boolean): void
+  /** It will be sent again, and this attempt may have taken effect. If `unanswered`, it may yet, at any time. */
+  inDoubt?(unanswered: boolean): void
 }
 
 /** Finds coordinators and carries one request at a time to them, with the retries that are the same for all. */
@@ -53,7 +53,7 @@ export class Coordinators {
   readonly #brokers: Brokers
   readonly #checks: IdChecks
   /** The transaction's coordinator, and that of the last group used. */
-  readonly #known = new Map<string, { key: string; endpoint: Endpoint; failures: number; foundAtMs: number }>()
+  readonly #known = new Map<string, { key: string; channel: BrokerChannel; failures: number; foundAtMs: number }>()
   /** The connection that last named a coordinator. */
   #informant: Connection | null = null
   #failures = 0
@@ -65,35 +65,35 @@ export class Coordinators {
     this.#checks = checks
   }
 
-  /** Takes the errand one step further, if it can now. The caller offers it again in each pump until it is settled. */
-  run<Request, Response extends Throttled>(errand: Errand<Request, Response>, mayDial: boolean): void {
+  /** Takes the request one step further, if it can now. The caller offers it again in each pump until it is settled. */
+  run<Request, Response extends Throttled>(call: CoordinatorRequest<Request, Response>, mayDial: boolean): void {
     const { scheduler } = this.#runtime
     if (scheduler.nowMs < this.#retryAtMs) {
       scheduler.pumpBy(this.#retryAtMs)
       return
     }
-    const { keyType, key } = errand.to
+    const { keyType, key } = call.to
     const known = this.#known.get(keyType)
-    if (known?.key !== key || known.endpoint.retired) {
-      this.#find(errand, mayDial)
+    if (known?.key !== key || known.channel.retired) {
+      this.#find(call, mayDial)
       return
     }
-    const connection = mayDial ? known.endpoint.demand() : known.endpoint.usable()
+    const connection = mayDial ? known.channel.demand() : known.channel.usable()
     if (connection === null) {
       if (!mayDial) return
       // A coordinator that cannot be reached has probably been replaced.
       scheduler.pumpBy(known.foundAtMs + PATIENCE_MS)
-      if (known.endpoint.failures <= known.failures && scheduler.nowMs < known.foundAtMs + PATIENCE_MS) return
+      if (known.channel.failures <= known.failures && scheduler.nowMs < known.foundAtMs + PATIENCE_MS) return
       this.#forget(keyType)
-      this.#backOff(known.endpoint.lastFault ?? this.lastFault)
+      this.#backOff(known.channel.lastFault ?? this.lastFault)
     } else if (scheduler.nowMs < connection.throttledUntilMs) scheduler.pumpBy(connection.throttledUntilMs)
-    else this.#send(errand, connection)
+    else this.#send(call, connection)
   }
 
-  #find(errand: Pick<Errand<unknown, Throttled>, 'to' | 'refused'>, mayDial: boolean): void {
+  #find(call: Pick<CoordinatorRequest<unknown, Throttled>, 'to' | 'refused'>, mayDial: boolean): void {
     const connection = this.#brokers.anyConnection(mayDial)
     if (connection === null) return
-    const { to } = errand
+    const { to } = call
     this.#informant = connection
     this.#send(
       {
@@ -103,51 +103,54 @@ export class Coordinators {
         what: `to name the coordinator of ${to.keyType === 'group' ? 'group' : 'transactional id'} ${to.key}`,
         request: to,
         errorCodeOf: ({ errorCode }) => errorCode,
-        succeeded: (response, { peer }) => {
-          const endpoint = this.#brokers.learn(response, peer)?.normal
+        succeeded: (response, { node }) => {
+          const channel = this.#brokers.learn(response, node)?.normal
           const foundAtMs = this.#runtime.scheduler.nowMs
-          if (endpoint === undefined)
-            this.#backOff(refusal(peer.label, 'to name a coordinator', Kafka.COORDINATOR_NOT_AVAILABLE))
-          else this.#known.set(to.keyType, { key: to.key, endpoint, failures: endpoint.failures, foundAtMs })
+          if (channel === undefined)
+            this.#backOff(brokerError(node.label, 'to name a coordinator', Kafka.COORDINATOR_NOT_AVAILABLE))
+          else this.#known.set(to.keyType, { key: to.key, channel, failures: channel.failures, foundAtMs })
         },
-        refused: errand.refused,
+        refused: call.refused,
       },
       connection,
     )
   }
 
-  #send<Request, Response extends Throttled>(errand: Errand<Request, Response>, connection: Connection): void {
-    const version = connection.versionOf(errand.api, errand.maxVersion)
-    if (version === null || version < (errand.minVersion ?? 0)) {
-      const remedy = `It cannot be asked ${errand.what}. Transactions need Kafka 1.0, and group metadata with offsets 2.5.`
-      errand.refused(unsupported(connection.peer, errand.api, remedy))
+  #send<Request, Response extends Throttled>(
+    call: CoordinatorRequest<Request, Response>,
+    connection: Connection,
+  ): void {
+    const version = connection.versionOf(call.api, call.maxVersion)
+    if (version === null || version < (call.minVersion ?? 0)) {
+      const remedy = `It cannot be asked ${call.what}. Transactions need Kafka 1.0, and group metadata with offsets 2.5.`
+      call.refused(unsupported(connection.node, call.api, remedy))
       this.#runtime.scheduler.requestPump()
       return
     }
     if (!this.#checks.passes(connection)) return
     this.busy = true
-    connection.send(errand.api, version, errand.request, (response) => {
+    connection.send(call.api, version, call.request, (response) => {
       this.busy = false
-      const errorCode = response instanceof ProducerError ? null : errand.errorCodeOf(response)
+      const errorCode = response instanceof ProducerError ? null : call.errorCodeOf(response)
       if (errorCode === Kafka.NONE) {
-        if (errand.api.key !== FIND_COORDINATOR.key) {
+        if (call.api.key !== FIND_COORDINATOR.key) {
           this.#failures = 0
           this.lastFault = null
         }
-        errand.succeeded(response as Response, connection)
+        call.succeeded(response as Response, connection)
         return
       }
       const error =
         errorCode === null
           ? (response as ProducerError)
-          : refusal(connection.peer.label, errand.what, errorCode, null, REMEDIES[errorCode])
+          : brokerError(connection.node.label, call.what, errorCode, null, REMEDIES[errorCode])
       if (errorCode !== null && !Kafka.isRetriable(errorCode)) {
-        errand.refused(error)
+        call.refused(error)
         return
       }
-      errand.inDoubt?.(errorCode === null)
+      call.inDoubt?.(errorCode === null)
       if (errorCode === Kafka.NOT_COORDINATOR && connection !== this.#informant) this.#brokers.passOver(connection)
-      if (errorCode === null || MOVED.includes(errorCode)) this.#forget(errand.to.keyType)
+      if (errorCode === null || MOVED.includes(errorCode)) this.#forget(call.to.keyType)
       // The previous transaction takes only milliseconds to complete.
       this.#backOff(error, errorCode === Kafka.CONCURRENT_TRANSACTIONS ? 1 : 10)
     })

@@ -7,9 +7,9 @@ import { type ProducerError, withDetails } from '../../api/errors.ts'
 import type { Batch } from '../../core/accumulator/batch.ts'
 import type { PartitionQueue } from '../../core/accumulator/topic.ts'
 import type { Brokers } from '../../core/cluster/brokers.ts'
-import type { Metadata } from '../../core/cluster/metadata-cache.ts'
+import type { MetadataCache } from '../../core/cluster/metadata-cache.ts'
 import type { Runtime } from '../../core/runtime.ts'
-import type { Identities, Standing } from '../../core/sender/producer-id-source.ts'
+import type { ProducerIdSource, Standing } from '../../core/sender/producer-id-source.ts'
 import { type Done, TimedCalls } from '../../core/timed-calls.ts'
 import { Completion } from './completion.ts'
 import { Coordinators } from './coordinators.ts'
@@ -33,12 +33,12 @@ const ENDING: readonly TransactionState[] = ['draining', 'committing', 'aborting
 export interface TransactionContext {
   readonly runtime: Runtime
   readonly brokers: Brokers
-  readonly metadata: Metadata
+  readonly metadata: MetadataCache
   readonly isDrained: boolean
   admitted(): void
   setHalt(error: ProducerError | null): void
   failAll(error: ProducerError): void
-  hurry(): void
+  beginFlush(): void
 }
 
 /** A commit or abort that has been called. It outlasts a caller who stops waiting. */
@@ -52,8 +52,8 @@ export interface Ending {
 }
 
 /** Takes a transactional producer through its transactions, one at a time. */
-export class TransactionManager implements Identities {
-  state: TransactionState = 'unborn'
+export class TransactionManager implements ProducerIdSource {
+  state: TransactionState = 'uninitialized'
   current: ProducerIdentity | null = null
   /** Why the producer is dead. */
   fatal: ProducerError | null = null
@@ -73,7 +73,7 @@ export class TransactionManager implements Identities {
   /** No connection has stayed open since the coordinator last gave an epoch. */
   #isUnconfirmed = false
   /** A final error that came while batches were being settled. The next pump acts on it. */
-  #doomedBy: ProducerError | null = null
+  #pendingFatalError: ProducerError | null = null
 
   constructor(transactionalId: string, context: TransactionContext) {
     this.#id = transactionalId
@@ -99,7 +99,7 @@ export class TransactionManager implements Identities {
 
   /** Answers once the producer has its id, and the last transaction is truly over. */
   whenReady(done: Done): void {
-    if (this.state === 'unborn') this.#step('init')
+    if (this.state === 'uninitialized') this.#step('init')
     const call = this.#calls.add('the transaction coordinator', (error) => {
       this.#awaitingReady.delete(call)
       done(error)
@@ -133,8 +133,8 @@ export class TransactionManager implements Identities {
     if (this.fatal !== null) return { commit, result: withDetails(this.fatal, { outcome: 'aborted' }) }
     this.#ending = { commit }
     this.#step(commit ? 'commit' : 'abort')
-    if (commit) this.#context.hurry()
-    else this.#doom(null)
+    if (commit) this.#context.beginFlush()
+    else this.#toAbortable(null)
     return this.#ending
   }
 
@@ -149,7 +149,7 @@ export class TransactionManager implements Identities {
   fail(error: ProducerError): void {
     if (NEXT[this.state].failed === undefined) return
     this.#step('failed')
-    this.#doom(error)
+    this.#toAbortable(error)
   }
 
   /** No broker will talk to us, so there is no point in waiting for an id. */
@@ -160,7 +160,7 @@ export class TransactionManager implements Identities {
   }
 
   /** Ends every call, for a producer that is closing or broken. */
-  abandon(error: ProducerError): void {
+  shutDown(error: ProducerError): void {
     if (this.state === 'dead') return
     const outcome = this.#outcome()
     this.fatal = error
@@ -171,16 +171,21 @@ export class TransactionManager implements Identities {
 
   batchFailed(batch: Batch, error: ProducerError): void {
     this.#open?.doubts.batchFailed(batch, error)
-    if (this.#showsRival(error)) this.#doomedBy ??= fenced(this.#id, error)
+    if (this.#showsRival(error)) this.#pendingFatalError ??= fenced(this.#id, error)
     this.fail(error)
   }
 
-  attemptAbandoned(batch: Batch): void {
-    this.#open?.doubts.attemptAbandoned(batch)
+  attemptUnanswered(batch: Batch): void {
+    this.#open?.doubts.attemptUnanswered(batch)
   }
 
   admits(queue: PartitionQueue): boolean {
-    return this.#open !== null && this.#doomedBy === null && !this.#completion?.holdsWrite() && this.#open.admits(queue)
+    return (
+      this.#open !== null &&
+      this.#pendingFatalError === null &&
+      !this.#completion?.holdsWrite() &&
+      this.#open.admits(queue)
+    )
   }
 
   /** The coordinator fences any other holder of the id, so only a replaced cluster could share it, and that is final. */
@@ -193,7 +198,7 @@ export class TransactionManager implements Identities {
   }
 
   distrust(identity: ProducerIdentity): void {
-    this.retire(identity)
+    this.bumpEpoch(identity)
   }
 
   continuityBroken(): void {
@@ -206,12 +211,12 @@ export class TransactionManager implements Identities {
     this.#die(clusterLost(this.#id, what))
   }
 
-  retire(identity: ProducerIdentity): void {
+  bumpEpoch(identity: ProducerIdentity): void {
     this.#wantsNewEpoch ||= identity === this.current
   }
 
   pump(urgent: boolean): void {
-    if (this.#doomedBy !== null) this.#die(this.#doomedBy)
+    if (this.#pendingFatalError !== null) this.#die(this.#pendingFatalError)
     const open = this.#open as OpenTransaction
     const isGrowing = this.state === 'open' || this.state === 'flushing'
     const holdsOffsets = isGrowing && open.offsets.length > 0 && this.#completion?.holdsWrite() === true
@@ -235,8 +240,8 @@ export class TransactionManager implements Identities {
 
   #refresh(topic: string): void {
     const { metadata } = this.#context
-    const view = metadata.views.get(topic)
-    if (view !== undefined) metadata.want(view)
+    const topicMetadata = metadata.topics.get(topic)
+    if (topicMetadata !== undefined) metadata.want(topicMetadata)
   }
 
   #step(input: TransactionInput): void {
@@ -283,7 +288,7 @@ export class TransactionManager implements Identities {
   }
 
   /** Nothing more of this transaction goes out, but for the retries of batches in doubt. */
-  #doom(error: ProducerError | null): void {
+  #toAbortable(error: ProducerError | null): void {
     const open = this.#open as OpenTransaction
     open.failure ??= error
     const halt = aborted(open.failure)
@@ -348,9 +353,9 @@ export class TransactionManager implements Identities {
           this.#ended(open, commit, identity)
         },
         refused: (error) => this.#endRefused(open, commit, error),
-        inDoubt: (abandoned) => {
+        inDoubt: (unanswered) => {
           open.endInDoubt = true
-          if (abandoned) open.doubts.abandoned('end')
+          if (unanswered) open.doubts.unanswered('end')
         },
       },
       true,
@@ -384,7 +389,7 @@ export class TransactionManager implements Identities {
     this.#open = null
     this.#context.setHalt(null)
     if (identity !== null) this.#adopt(identity)
-    else this.#wantsNewEpoch ||= open.doubts.hasAbandoned
+    else this.#wantsNewEpoch ||= open.doubts.hasUnanswered
     this.#step(this.#wantsNewEpoch && this.#canRenew ? 'spent' : 'ended')
     const ending = this.#ending as Ending
     const { failure } = open
@@ -401,7 +406,7 @@ export class TransactionManager implements Identities {
     if (this.state === 'dead') return
     const error = isFencing(cause) && cause.code !== 'FENCED' ? fenced(this.#id, cause) : cause
     this.fatal = error
-    this.abandon(error)
+    this.shutDown(error)
     this.#context.setHalt(error)
     this.#context.failAll(error)
   }

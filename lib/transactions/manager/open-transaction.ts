@@ -105,9 +105,9 @@ export class OpenTransaction {
     this.#announcedAt ??= { nowMs: this.#runtime.scheduler.nowMs, wallClockMs: this.#runtime.host.wallClockMs() }
   }
 
-  readonly #inDoubt = (abandoned: boolean): void => {
+  readonly #inDoubt = (unanswered: boolean): void => {
     this.#announce()
-    if (abandoned) this.doubts.abandoned('add')
+    if (unanswered) this.doubts.unanswered('add')
   }
 
   /** A missing topic is retried, as it may be new, but only for as long as a record would wait for it. */
@@ -200,9 +200,9 @@ export class OpenTransaction {
           if (this.offsets[0] === pending) this.offsets.shift()?.done(null)
         },
         refused: this.#listener.refused,
-        inDoubt: (abandoned) => {
-          if (!abandoned) return
-          this.doubts.abandoned('offsets')
+        inDoubt: (unanswered) => {
+          if (!unanswered) return
+          this.doubts.unanswered('offsets')
           this.#strayOffsets.add(pending.request)
         },
       },

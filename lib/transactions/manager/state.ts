@@ -2,7 +2,7 @@ import { invariant } from '../../api/errors.ts'
 
 export type TransactionState =
   /** No producer id yet, and nobody is asking for one. */
-  | 'unborn'
+  | 'uninitialized'
   | 'initialising'
   | 'ready'
   | 'open'
@@ -22,8 +22,8 @@ export type TransactionInput =
   'init' | 'identified' | 'refused' | 'begin' | 'failed' | 'commit' | 'abort' | 'drained' | 'ended' | 'spent' | 'fatal'
 
 export const NEXT: Readonly<Record<TransactionState, Partial<Record<TransactionInput, TransactionState>>>> = {
-  unborn: { init: 'initialising', fatal: 'dead' },
-  initialising: { identified: 'ready', refused: 'unborn', fatal: 'dead' },
+  uninitialized: { init: 'initialising', fatal: 'dead' },
+  initialising: { identified: 'ready', refused: 'uninitialized', fatal: 'dead' },
   ready: { begin: 'open', fatal: 'dead' },
   open: { commit: 'flushing', abort: 'draining', failed: 'mustAbort', fatal: 'dead' },
   mustAbort: { commit: 'draining', abort: 'draining', fatal: 'dead' },
@@ -33,7 +33,7 @@ export const NEXT: Readonly<Record<TransactionState, Partial<Record<TransactionI
   committing: { ended: 'ready', spent: 'renewing', refused: 'aborting', fatal: 'dead' },
   draining: { drained: 'aborting', fatal: 'dead' },
   aborting: { ended: 'ready', spent: 'renewing', fatal: 'dead' },
-  // No way back to `unborn`: starting from nothing would fence a rightful successor.
+  // No way back to `uninitialized`: starting from nothing would fence a rightful successor.
   renewing: { identified: 'ready', fatal: 'dead' },
   dead: {},
 }

@@ -8,7 +8,7 @@ const MAX_ROUNDS_PER_TURN = 16
  * Only the event loop can end `BUFFER_FULL` and `OFFLINE`, and a caller who answers each rejection with another send
  * would never let it turn. So a refused send rejects at once, except in such a loop.
  */
-export class RefusalPacer {
+export class RejectionPacer {
   readonly #host: Host
   /** A round is the refusals that come before any of their rejections is heard, however many they are. */
   #rounds = 0
