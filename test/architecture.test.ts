@@ -8,45 +8,43 @@ const ROOT = new URL('..', import.meta.url)
 
 /** From the bottom up. A part may import from earlier layers, and not from the others in its own. */
 const LAYERS: readonly (readonly string[])[] = [
-  ['protocol'],
-  ['base'],
-  ['batching', 'cluster', 'node'],
-  ['delivery'],
-  ['engine', 'serializers'],
-  ['scopes', 'stats', 'announcer'],
-  ['transaction'],
-  ['producer'],
-  ['index'],
-  ['spool', 'kafkajs', 'otel', 'testing'],
-  ['cli'],
+  ['protocol/'],
+  ['lib/api/', 'lib/config/', 'lib/histogram.ts', 'lib/host.ts', 'lib/sasl/'],
+  ['lib/core/', 'lib/node/'],
+  ['lib/core/accumulator/', 'lib/core/cluster/'],
+  ['lib/core/sender/'],
+  ['lib/core/completion.ts', 'lib/core/stats.ts', 'lib/core/sweeper.ts', 'lib/transactions/manager/'],
+  ['lib/core/engine.ts'],
+  ['lib/producer/'],
+  ['lib/transactions/'],
+  ['lib/producer/producer.ts'],
+  ['lib/index.ts'],
+  ['lib/spool/', 'lib/kafkajs/', 'lib/otel/', 'lib/testing/'],
+  ['lib/conformance/'],
+  ['lib/testing/index.ts'],
+  ['lib/cli/'],
 ]
 
-/** The types, checks and small tools that every layer above the protocol may use. */
-const BASE = [
-  ...['errors', 'events', 'heap', 'host', 'nearest-name', 'options', 'records', 'runtime', 'scheduler'],
-  ...['config', 'properties', 'sasl'],
-]
-
-/** Files of stateless helpers, which a layer above the public API may take through its one `borrowed.ts`. */
-const LENDERS =
-  /^(protocol\/|lib\/(config\/|(errors|nearest-name|serializers|batching\/record-stager|scopes\/signals)\.ts$))/
+/** The types, checks and small tools that every layer above the protocol may use. They may use each other. */
+const BASE = LAYERS[1]
 
 interface Source {
   readonly path: string
-  /** `protocol`, or the file or folder in `lib`. */
+  /** Its entry in `LAYERS`. */
   readonly part: string
   readonly text: string
   /** Paths from the root, or the names of packages and built-in modules. Imports of types count. */
   readonly imports: readonly string[]
 }
 
+/** The longest entry of `LAYERS` that the path begins with. */
 function partOf(path: string): string {
-  const [top, name] = path.split('/')
-  return top === 'lib' ? name.replace(/\..*/, '') : top
+  const parts = LAYERS.flat().filter((part) => path.startsWith(part))
+  return parts.sort((one, other) => other.length - one.length)[0] ?? path
 }
 
 function layerOf(part: string): number {
-  return LAYERS.findIndex((parts) => parts.includes(BASE.includes(part) ? 'base' : part))
+  return LAYERS.findIndex((parts) => parts.includes(part))
 }
 
 function read(path: string): Source {
@@ -79,9 +77,8 @@ function strayImports(among: readonly Source[], isAllowed: (name: string, source
   )
 }
 
-const core = sources.filter(({ part }) =>
-  ['protocol', 'batching', 'cluster', 'delivery', 'engine', 'scheduler'].includes(part),
-)
+const isCore = (path: string) => /^lib\/(core|transactions\/manager)\//.test(path)
+const core = sources.filter(({ path, part }) => isCore(path) || part === 'protocol/')
 
 test('every part of the source has its layer', () => {
   assert.equal(
@@ -109,7 +106,8 @@ test('the source imports nothing from tests, benchmarks or scripts', () => {
 
 test('the engine and all below it import no socket, file, timer or thread', () => {
   const outside = ['node:util', 'node:zlib', 'crc-32', 'lz4js', 'snappyjs']
-  const isAllowed = (name: string) => (isOurs(name) ? partOf(name) !== 'node' : outside.includes(name.split('/')[0]))
+  const isAllowed = (name: string) =>
+    isOurs(name) ? partOf(name) !== 'lib/node/' : outside.includes(name.split('/')[0])
 
   assert.equal(strayImports(core, isAllowed), [])
 })
@@ -127,16 +125,29 @@ test('the engine and all below it have no timer, promise, clock or randomness of
   assert.equal(uses, [])
 })
 
+test('nothing above the core reaches past the engine', () => {
+  const above = sources.filter(({ path }) => !isCore(path))
+
+  assert.equal(
+    strayImports(above, (name) => !isCore(name) || name === 'lib/core/engine.ts'),
+    [],
+  )
+})
+
+test('the engine hands out none of its parts but the transaction manager', () => {
+  const { text } = sources.find(({ path }) => path === 'lib/core/engine.ts') as Source
+
+  const fields = Array.from(text.matchAll(/^ {2}(?:readonly )?(\w+)(?::| =)/gm), ([, name]) => name)
+
+  assert.equal(fields, ['settings', 'host', 'events', 'transactions'])
+})
+
 test('the spool, the kafkajs layer and the OpenTelemetry layer drive the producer through the public API alone', () => {
-  const layers = sources.filter(({ part }) => ['spool', 'kafkajs', 'otel'].includes(part))
-  const isAllowed = (name: string, { part, path, text }: Source) => {
-    if (!isOurs(name) || partOf(name) === part || name === 'lib/index.ts') return true
-    // Timers that work under a user's fake ones.
-    if (name === 'lib/node/timers.ts') return true
-    if (path.endsWith('/borrowed.ts')) return LENDERS.test(name)
-    // Taken from its own file, the public error class comes without the rest of the producer.
-    return name === 'lib/api/errors.ts' && text.includes("import { ProducerError } from '../errors.ts'")
-  }
+  const layers = sources.filter(({ path }) => /^lib\/(spool|kafkajs|otel)\//.test(path))
+  // The timers are those that work under a user's fake ones.
+  const allowed = [...BASE, 'protocol/', 'lib/index.ts', 'lib/node/timers.ts']
+  const isAllowed = (name: string, { part }: Source) =>
+    !isOurs(name) || [part, ...allowed].some((each) => name.startsWith(each))
 
   assert.equal(strayImports(layers, isAllowed), [])
 })
@@ -155,10 +166,10 @@ test("the spool's storage does not know its forwarding, and both reach the disk 
 })
 
 test('the embedded cluster shares no encoder or decoder with the producer that it judges', () => {
-  const cluster = sources.filter(({ path }) => path.startsWith('lib/testing/') && !path.includes('/conformance/'))
+  const cluster = sources.filter(({ path }) => path.startsWith('lib/testing/'))
 
   assert.equal(
-    strayImports(cluster, (name) => !['protocol', 'batching', 'cluster', 'delivery'].includes(partOf(name))),
+    strayImports(cluster, (name) => !isCore(name) && partOf(name) !== 'protocol/'),
     [],
   )
 })

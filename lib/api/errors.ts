@@ -116,3 +116,16 @@ export function messageOf(thrown: unknown): string {
 export function invariant(holds: unknown, rule: string): asserts holds {
   if (!holds) throw new Error(`broken invariant: ${rule}`)
 }
+
+export function closedError(details: { outcome?: 'not-written' } = {}): ProducerError {
+  return new ProducerError(
+    'CLOSED',
+    'The producer is closed. Make a new one, or call close() only after the last use.',
+    details,
+  )
+}
+
+export function stoppedError(what: 'producer' | 'scope', cause: ProducerError): ProducerError {
+  const message = `The ${what} has stopped, and a new one is needed. It stopped on this: ${cause.message}`
+  return new ProducerError('STOPPED', message, { outcome: 'not-written', cause })
+}

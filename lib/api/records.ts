@@ -137,3 +137,11 @@ export interface PartitionInfo {
   /** The replicas that are down. */
   readonly offlineReplicas: readonly number[]
 }
+
+/** What `ping` found. */
+export interface ClusterInfo {
+  /** `null` if the broker gave none. */
+  clusterId: string | null
+  /** The live brokers, at the addresses that they advertise. */
+  brokers: { id: number; host: string; port: number }[]
+}

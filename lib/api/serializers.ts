@@ -1,6 +1,6 @@
 import { isPromise } from 'node:util/types'
 import { kindOf } from '../config/option-reader.ts'
-import { invalidRecord } from '../core/accumulator/record-stager.ts'
+import { invalidRecord } from '../config/record-checks.ts'
 import { messageOf } from './errors.ts'
 import type { Serializer } from './options.ts'
 

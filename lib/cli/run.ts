@@ -1,6 +1,6 @@
 import { ProducerError } from '../api/errors.ts'
 import { nearestName } from '../config/nearest-name.ts'
-import { SOFTWARE } from '../core/cluster/handshake.ts'
+import { SOFTWARE } from '../config/software.ts'
 import type { Command } from './command.ts'
 import { broker } from './commands/broker.ts'
 import { conformance } from './commands/conformance.ts'

@@ -1,4 +1,4 @@
-import { invalidConfig } from '../api/errors.ts'
+import { invalidConfig, type ProducerError } from '../api/errors.ts'
 import { nearestName } from './nearest-name.ts'
 
 /** Names a value's type, never its content, which may be a secret or a record's data. */
@@ -10,22 +10,34 @@ export function kindOf(value: unknown): string {
   return `${/^[aeio]/i.test(kind) ? 'an' : 'a'} ${kind}`
 }
 
-function show(value: unknown): string {
+export function show(value: unknown): string {
   if (typeof value === 'string') return JSON.stringify(value.length > 40 ? `${value.slice(0, 40)}…` : value)
   return typeof value === 'number' || typeof value === 'boolean' ? String(value) : kindOf(value)
 }
 
+/** Options as the user gave them, not yet checked. */
+export type Fields = Readonly<Record<string, unknown>>
+
+export function isFields(value: unknown): value is Fields {
+  return typeof value === 'object' && value !== null && !Array.isArray(value)
+}
+
+/** For a value that may be shown. Of one that may be a secret, give only `kindOf`. */
+export function badOption(path: string, expected: string, value: unknown, advice = ''): ProducerError {
+  return invalidConfig(`${path} must be ${expected}, not ${show(value)}.${advice}`)
+}
+
 /** Reads one object of options. Each method gives the default for `undefined`, and throws `INVALID_CONFIG` for a bad value. */
 export class OptionReader {
-  readonly #options: Readonly<Record<string, unknown>>
+  readonly #options: Fields
   readonly #prefix: string
 
   /** `advice` has a remedy for names that are often tried and are no slip of the fingers. */
   constructor(options: unknown, path: string, known: readonly string[], advice: Readonly<Record<string, string>> = {}) {
-    if (typeof options !== 'object' || options === null || Array.isArray(options)) {
+    if (!isFields(options)) {
       throw invalidConfig(`${path || 'The options'} must be an object, not ${kindOf(options)}.`)
     }
-    this.#options = options as Record<string, unknown>
+    this.#options = options
     this.#prefix = path && `${path}.`
     for (const [name, value] of Object.entries(options)) {
       if (known.includes(name) || value === undefined) continue
@@ -47,7 +59,7 @@ export class OptionReader {
   }
 
   refuse(name: string, expected: string, advice = ''): never {
-    throw invalidConfig(`${this.pathOf(name)} must be ${expected}, not ${show(this.raw(name))}.${advice}`)
+    throw badOption(this.pathOf(name), expected, this.raw(name), advice)
   }
 
   /** A `max` of `Infinity` allows `Infinity` itself. */

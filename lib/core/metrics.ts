@@ -1,72 +1,93 @@
-import type { Batch, BatchResult } from './accumulator/batch.ts'
-import { BatchCounters } from './accumulator/topic.ts'
-import type { Runtime } from './runtime.ts'
+import { Histogram } from '../histogram.ts'
 
-/** Latencies are counted in buckets that grow by this factor, from 10 µs to over a day. */
-const BUCKET_FACTOR = 1.05
-const FIRST_BUCKET_MS = 0.01
-const BUCKETS = 480
-
-/** Counts settled batches, and announces them. */
-export class Metrics {
+/** They last for as long as the partition's topic is remembered. */
+export class PartitionCounters {
   deliveredRecords = 0
   failedRecords = 0
-  maxLatencyMs = 0
-  readonly #runtime: Runtime
-  /** Delivered records by the latency of their batch. */
-  readonly #buckets = new Float64Array(BUCKETS)
+  deliveredBatches = 0
+  rawBytes = 0
+  wireBytes = 0
+  retries = 0
+}
 
-  constructor(runtime: Runtime) {
-    this.#runtime = runtime
+/** A seed and a broker at one address share these. */
+export class NodeCounters {
+  requests = 0
+  sentBytes = 0
+  timeouts = 0
+  errors = 0
+  connects = 0
+  throttleTimeMs = 0
+  roundTripMs = 0
+}
+
+interface CountedBatch {
+  readonly queue: { counters: Readonly<PartitionCounters> | null }
+  readonly count: number
+  readonly rawBytes: number
+  readonly wireBytes: number
+}
+
+function countersOf({ queue }: CountedBatch): PartitionCounters {
+  queue.counters ??= new PartitionCounters()
+  return queue.counters
+}
+
+/**
+ * Every counter of one producer. Those of a partition or a node hang on that object, so that they go when it does, but
+ * only this class writes them.
+ */
+export class Metrics {
+  /** From acceptance to acknowledgement, with each record counted at the latency of its batch. */
+  readonly latency = new Histogram()
+  readonly #totals = { accepted: 0, delivered: 0, failed: 0, dropped: 0, retries: 0 }
+
+  get totals(): Readonly<Record<'accepted' | 'delivered' | 'failed' | 'dropped' | 'retries', number>> {
+    return this.#totals
   }
 
-  count(batch: Batch, result: BatchResult): void {
-    const { scheduler, events } = this.#runtime
-    const { queue, count, rawBytes, wireBytes, attempts } = batch
-    const latencyMs = Math.max(0, scheduler.nowMs - batch.acceptedAtMs)
-    queue.counters ??= new BatchCounters()
-    const { counters } = queue
-    if (result.kind === 'stored') {
-      this.deliveredRecords += count
-      this.maxLatencyMs = Math.max(this.maxLatencyMs, latencyMs)
-      const bucket = Math.ceil(Math.log(latencyMs / FIRST_BUCKET_MS) / Math.log(BUCKET_FACTOR))
-      this.#buckets[Math.min(BUCKETS - 1, Math.max(0, bucket))] += count
-      counters.deliveredRecords += count
-      counters.deliveredBatches++
-      counters.rawBytes += rawBytes
-      counters.wireBytes += wireBytes
-    } else {
-      this.failedRecords += count
-      counters.failedRecords += count
-      events.log(
-        'error',
-        `${count === 1 ? 'A record' : `${count} records`} failed (${result.error.outcome}): ${result.error.message}`,
-      )
-    }
-    if (!events.wants('batch')) return
-    const baseOffset = result.kind === 'stored' ? result.baseOffset : null
-    const error = result.kind === 'failed' ? result.error : undefined
-    const { topic, partition } = queue
-    events.emit('batch', {
-      topic: topic.name,
-      partition,
-      count,
-      bytes: rawBytes,
-      wireBytes,
-      baseOffset,
-      attempts,
-      latencyMs,
-      error,
-    })
+  get pendingRecords(): number {
+    const { accepted, delivered, failed } = this.#totals
+    return accepted - delivered - failed
   }
 
-  /** The latency within which this share of all delivered records fell, to within 5%. 0 if there are none. */
-  latencyPercentileMs(share: number): number {
-    let left = this.deliveredRecords * share
-    for (const [bucket, count] of this.#buckets.entries()) {
-      left -= count
-      if (left <= 0) return Math.min(this.maxLatencyMs, FIRST_BUCKET_MS * BUCKET_FACTOR ** bucket)
-    }
-    return this.maxLatencyMs
+  recordAccepted(): void {
+    this.#totals.accepted++
+  }
+
+  recordDropped(): void {
+    this.#totals.dropped++
+  }
+
+  batchDelivered(batch: CountedBatch, latencyMs: number): void {
+    const counters = countersOf(batch)
+    this.#totals.delivered += batch.count
+    this.latency.add(latencyMs, batch.count)
+    counters.deliveredRecords += batch.count
+    counters.deliveredBatches++
+    counters.rawBytes += batch.rawBytes
+    counters.wireBytes += batch.wireBytes
+  }
+
+  batchFailed(batch: CountedBatch): void {
+    this.#totals.failed += batch.count
+    countersOf(batch).failedRecords += batch.count
+  }
+
+  batchRetried(batch: CountedBatch): void {
+    this.#totals.retries++
+    countersOf(batch).retries++
+  }
+
+  countOn(
+    { counters }: { counters: NodeCounters },
+    name: Exclude<keyof NodeCounters, 'roundTripMs'>,
+    amount = 1,
+  ): void {
+    counters[name] += amount
+  }
+
+  requestAnswered({ counters }: { counters: NodeCounters }, roundTripMs: number): void {
+    counters.roundTripMs = roundTripMs
   }
 }

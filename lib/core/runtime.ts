@@ -2,6 +2,7 @@ import type { ProducerEvents } from '../api/events.ts'
 import type { Logger } from '../api/options.ts'
 import type { Settings } from '../config/settings.ts'
 import type { Host } from '../host.ts'
+import type { Metrics } from './metrics.ts'
 import type { Scheduler } from './scheduler.ts'
 
 /** Where the engine tells what happens. User code hears of it only after the pump. */
@@ -20,4 +21,5 @@ export interface Runtime {
   readonly settings: Settings
   readonly scheduler: Scheduler
   readonly events: EventSink
+  readonly metrics: Metrics
 }

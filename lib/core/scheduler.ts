@@ -5,11 +5,6 @@ export const NEVER = Number.POSITIVE_INFINITY
 
 /** Node's timers overflow above 2^31 ms. A later alarm is reached in steps. */
 const MAX_TIMER_MS = 2 ** 30
-const MAX_BACKOFF_MS = 1000
-
-export function backoffMs(failures: number, baseMs = 50): number {
-  return Math.min(MAX_BACKOFF_MS, baseMs * 2 ** Math.min(failures - 1, 16))
-}
 
 /** A task and the time at which it is due, if any. */
 export class Alarm {
@@ -105,9 +100,12 @@ export class Scheduler {
     else this.#alarms.place(alarm)
   }
 
-  /** The jittered time of the next try, after `failures` in a row. */
-  backoffUntilMs(failures: number, baseMs?: number): number {
-    return this.nowMs + backoffMs(failures, baseMs) * this.jitter()
+  /** Runs `task` in a pump, `delayMs` from now. */
+  after(delayMs: number, task: () => void): Alarm {
+    const alarm = new Alarm(task)
+    this.set(alarm, this.#host.nowMs() + delayMs)
+    this.requestPump()
+    return alarm
   }
 
   jitter(): number {

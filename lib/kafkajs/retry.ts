@@ -1,5 +1,5 @@
 import { ProducerError } from '../index.ts'
-import { monotonicMs, sleep } from './borrowed.ts'
+import { monotonicMs, sleep } from '../node/timers.ts'
 import { KafkaJSNonRetriableError } from './errors.ts'
 import type { RetryOptions } from './types.ts'
 

@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events'
 import { Producer as MillraceProducer, type ProducerOptions } from '../index.ts'
-import { monotonicMs, sleep } from './borrowed.ts'
+import { monotonicMs, sleep } from '../node/timers.ts'
 import { CODECS } from './compression.ts'
 import type { RetryPolicy } from './retry.ts'
 import type { SharedOptions } from './settings.ts'

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net'
 import type { ConnectionOptions } from 'node:tls'
 import type { ProducerOptions } from '../index.ts'
-import { clearTimeout, setTimeout } from './borrowed.ts'
+import { clearTimeout, setTimeout } from '../node/timers.ts'
 import type { ISocketFactory, KafkaConfig } from './types.ts'
 
 /** A `socketFactory` as Millrace's `connect`. Until `onConnect`, the socket is ours to time out and to destroy. */

@@ -1,5 +1,5 @@
 import type { Producer as MillraceProducer, PartitionInfo } from '../index.ts'
-import { monotonicMs } from './borrowed.ts'
+import { monotonicMs } from '../node/timers.ts'
 import type { PartitionMetadata } from './types.ts'
 
 /** A list this old is used once more, and read again from the producer's own cache meanwhile. */

@@ -1,5 +1,5 @@
+import { errorName } from '../../protocol/error-codes.ts'
 import { ProducerError } from '../index.ts'
-import { errorName } from './borrowed.ts'
 import {
   KafkaJSConnectionError,
   KafkaJSError,

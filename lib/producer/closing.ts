@@ -1,6 +1,5 @@
-import { ProducerError } from '../api/errors.ts'
-import { Alarm, NEVER } from '../core/scheduler.ts'
-import { closedError, type Lifecycle } from './lifecycle.ts'
+import { closedError, ProducerError } from '../api/errors.ts'
+import type { Lifecycle } from './lifecycle.ts'
 
 /** Once the time limit has passed, handlers get this long to deal with the last reports. */
 const HANDLER_GRACE_MS = 2000
@@ -12,44 +11,34 @@ export async function closeProducer(
   endTransaction: () => Promise<void> | undefined,
 ): Promise<void> {
   const { engine, handlers } = lifecycle
-  const { scheduler, host } = engine
-  lifecycle.phase = 'closing'
-  lifecycle.updateNeedsChecks()
-  lifecycle.wakeAll()
-  handlers.tracesAll = true
-  engine.holdProcess()
-  engine.metadataWaiters.failAll(closedError())
+  lifecycle.beginClose()
   const inTime = await new Promise<boolean>((resolve) => {
     let transactionEnded = false
     // A handler may write more, so the end is when neither records nor handlers are left.
     const check = (): void => {
-      const delivered = engine.dispatcher.pendingRecords === 0 || engine.crash !== null
+      const delivered = engine.pendingRecords === 0 || engine.crash !== null
       if (transactionEnded && handlers.busy === 0 && delivered) resolve(true)
     }
     lifecycle.onPumped = check
     handlers.onIdle = check
-    engine.dispatcher.beginFlush(NEVER)
-    scheduler.set(new Alarm(() => resolve(false)), host.nowMs() + timeoutMs)
+    engine.startTimer(timeoutMs, () => resolve(false))
     Promise.resolve(endTransaction()).then(() => {
       transactionEnded = true
       check()
     })
   })
 
-  lifecycle.phase = 'closed'
   const message = `The producer was closed, and its time limit (${timeoutMs} ms) ran out first. Give close() longer, or no limit.`
-  const cause = engine.brokers.lastFault ?? undefined
+  const cause = engine.lastFault ?? undefined
   const error = inTime
     ? closedError()
     : new ProducerError('CLOSED', `${message} ${cause?.message ?? ''}`.trimEnd(), { retriable: true, cause })
-  scheduler.handle(() => engine.shutDown(error))
+  lifecycle.endClose(error)
   const handlersDone = handlers.busy === 0 || (await awaitHandlers(lifecycle))
   // Sockets let go of their buffers only in a later turn.
-  await new Promise<void>((resolve) => host.defer(resolve))
+  await new Promise<void>((resolve) => engine.host.defer(resolve))
   for (const tell of lifecycle.onClosed) tell()
-  host.holdProcess(false)
-  host.dispose()
-  engine.dispatcher.compressor.releaseJobs()
+  engine.dispose()
   const unreported = lifecycle.unreported.toError()
   if (unreported !== null) throw unreported
   if (!handlersDone) {

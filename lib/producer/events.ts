@@ -4,7 +4,7 @@ import { isPromise } from 'node:util/types'
 import { messageOf } from '../api/errors.ts'
 import type { ProducerEvents } from '../api/events.ts'
 import type { Logger } from '../api/options.ts'
-import type { EventSink } from '../core/runtime.ts'
+import type { EventSink } from '../core/engine.ts'
 import type { Host } from '../host.ts'
 
 /** A logger may itself write to this producer, so a flood of failures must not feed on its own lines. */
@@ -13,7 +13,7 @@ const MAX_LINES_PER_SECOND = 20
 /** Takes the engine's news to the producer's listeners, its diagnostics channels and its logger. */
 export class Events implements EventSink {
   /** Runs user code once the engine is in a state that it may see. */
-  later: (task: () => void) => void = (task) => task()
+  readonly #later: (task: () => void) => void
   readonly #emitter: EventEmitter
   readonly #logger: Logger | null
   readonly #host: Host
@@ -30,7 +30,8 @@ export class Events implements EventSink {
   readonly #allowances = new Map<keyof Logger, { sinceMs: number; lines: number }>()
   #warned = false
 
-  constructor(emitter: EventEmitter, logger: Logger | null, host: Host) {
+  constructor(emitter: EventEmitter, logger: Logger | null, host: Host, later: (task: () => void) => void) {
+    this.#later = later
     this.#emitter = emitter
     this.#logger = logger
     this.#host = host
@@ -42,7 +43,7 @@ export class Events implements EventSink {
 
   emit<Name extends keyof ProducerEvents>(name: Name, event: ProducerEvents[Name][0]): void {
     if (!this.wants(name)) return
-    this.later(() => {
+    this.#later(() => {
       if (this.#channels[name].hasSubscribers) this.#channels[name].publish({ ...event, producer: this.#emitter })
       // One by one, or a listener that throws would keep the event from those after it.
       for (const listener of this.#emitter.rawListeners(name))
@@ -52,7 +53,7 @@ export class Events implements EventSink {
 
   log(level: keyof Logger, message: string): void {
     const line = this.#lineFor(level, message)
-    if (line !== null) this.later(() => this.#write(level, line))
+    if (line !== null) this.#later(() => this.#write(level, line))
   }
 
   /** It is called where user code may run, so the logger hears of a throw at once. */

@@ -1,9 +1,9 @@
 import type { ProducerError } from '../api/errors.ts'
-import { FLUSH_BYTES } from '../core/accumulator/budget.ts'
-import type { Topic } from '../core/accumulator/topic.ts'
+import { abortedError, checkSignal, listeningBytes, onAbort } from '../api/signals.ts'
+import type { Topic } from '../core/engine.ts'
+import { FLUSH_BYTES } from './charges.ts'
 import type { FlushTracker, PendingFlush } from './flush-tracker.ts'
 import type { Lifecycle } from './lifecycle.ts'
-import { abortedError, checkSignal, listeningBytes, onAbort } from './signals.ts'
 
 /** One call of `flush`. While it waits it keeps the process alive, and counts against the buffer. */
 class FlushCall implements PendingFlush {
@@ -24,13 +24,12 @@ class FlushCall implements PendingFlush {
 
   start(tracker: FlushTracker, signal: AbortSignal | undefined): void {
     const point = tracker.open
-    this.#lifecycle.flushCount++
-    this.#lifecycle.engine.dispatcher.beginFlush()
+    this.#lifecycle.beginFlush()
     tracker.close(this)
     if (point.flush === null) return
     this.#topic = tracker.lastTopic as Topic
     this.#chargedBytes = FLUSH_BYTES + (signal === undefined ? 0 : listeningBytes(signal))
-    this.#lifecycle.budget.chargeTopic(this.#topic, this.#chargedBytes)
+    this.#lifecycle.engine.charge(this.#topic, this.#chargedBytes)
     this.#lifecycle.countFlushes(1)
     if (signal === undefined) return
     this.#stopListening = onAbort(signal, () => {
@@ -41,7 +40,7 @@ class FlushCall implements PendingFlush {
 
   settle(error: ProducerError | null): void {
     if (this.#topic !== null) {
-      this.#lifecycle.budget.refundTopic(this.#topic, this.#chargedBytes)
+      this.#lifecycle.engine.charge(this.#topic, -this.#chargedBytes)
       this.#lifecycle.countFlushes(-1)
       this.#stopListening?.()
     }

@@ -1,6 +1,6 @@
 import type { ProducerError } from '../api/errors.ts'
 import type { FailureMode } from '../api/options.ts'
-import type { Topic } from '../core/accumulator/topic.ts'
+import type { Topic } from '../core/engine.ts'
 import { CarriedFailures, Failures, type UnreportedFailures } from './failures.ts'
 
 /** A call of `flush` that waits. */

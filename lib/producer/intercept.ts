@@ -1,7 +1,7 @@
 import { isPromise } from 'node:util/types'
 import { messageOf, type ProducerError } from '../api/errors.ts'
 import type { Delivery, Headers, ProducerRecord } from '../api/records.ts'
-import { headerEntries, invalidRecord } from '../core/accumulator/record-stager.ts'
+import { headerEntries, invalidRecord } from '../config/record-checks.ts'
 
 /** Hears one record's result: an error, or `null` and where it was stored. */
 export type OnSettled = (error: ProducerError | null, delivery: Delivery | undefined) => void

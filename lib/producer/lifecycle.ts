@@ -1,5 +1,4 @@
-import { ProducerError } from '../api/errors.ts'
-import type { Budget } from '../core/accumulator/budget.ts'
+import { closedError, ProducerError, stoppedError } from '../api/errors.ts'
 import type { Engine } from '../core/engine.ts'
 import { UnreportedFailures } from './failures.ts'
 import { HandlerCalls } from './handler-calls.ts'
@@ -9,14 +8,12 @@ import { RejectionPacer } from './rejection-pacer.ts'
 /** What the scopes of one producer share. */
 export class Lifecycle {
   readonly engine: Engine
-  readonly budget: Budget
   readonly unreported: UnreportedFailures
   readonly rejections: RejectionPacer
   readonly handlers = new HandlerCalls()
   interceptors: readonly Interceptor[] = []
   /** Rises with every flush of any scope, so that one comparison tells a scope that its flush points are still open. */
   flushCount = 0
-  droppedRecords = 0
   phase: 'open' | 'closing' | 'closed' = 'open'
   /** The failure that stopped the whole producer. */
   stoppedBy: ProducerError | null = null
@@ -33,13 +30,43 @@ export class Lifecycle {
 
   constructor(engine: Engine) {
     this.engine = engine
-    this.budget = engine.accumulator.store.budget
     this.unreported = new UnreportedFailures(engine.host)
     this.rejections = new RejectionPacer(engine.host)
-    this.updateNeedsChecks()
+    this.#updateNeedsChecks()
   }
 
-  updateNeedsChecks(): void {
+  /** Returns the remover. */
+  intercept(interceptor: Interceptor): () => void {
+    // Wrapped, so that adding one function twice gives two that are removed apart.
+    const added: Interceptor = (record) => interceptor(record)
+    this.interceptors = [...this.interceptors, added]
+    this.#updateNeedsChecks()
+    return () => {
+      this.interceptors = this.interceptors.filter((each) => each !== added)
+      this.#updateNeedsChecks()
+    }
+  }
+
+  /** From now on only a running handler may send. */
+  beginClose(): void {
+    this.phase = 'closing'
+    this.#updateNeedsChecks()
+    this.#wakeAll()
+    this.handlers.tracesAll = true
+    this.engine.beginClose(closedError())
+  }
+
+  endClose(error: ProducerError): void {
+    this.phase = 'closed'
+    this.engine.shutDown(error)
+  }
+
+  beginFlush(): void {
+    this.flushCount++
+    this.engine.beginFlush()
+  }
+
+  #updateNeedsChecks(): void {
     const { failWhenOffline, transactionalId } = this.engine.settings
     const isRunning = this.phase === 'open' && this.stoppedBy === null
     this.needsChecks = !isRunning || failWhenOffline || transactionalId !== null || this.interceptors.length > 0
@@ -57,71 +84,49 @@ export class Lifecycle {
 
   /** Why the producer takes no record just now, or `null`. */
   rejection(): ProducerError | null {
-    const { brokers, settings } = this.engine
+    const { connectivity, lastFault, settings } = this.engine
     const outcome = 'not-written'
     if (this.phase === 'closed' || (this.phase === 'closing' && !this.handlers.mayBeCaller()))
       return closedError({ outcome })
     if (this.stoppedBy !== null) return stoppedError('producer', this.stoppedBy)
-    if (!settings.failWhenOffline || brokers.state !== 'offline') return null
-    const cause = brokers.lastFault ?? undefined
+    if (!settings.failWhenOffline || connectivity !== 'offline') return null
+    const cause = lastFault ?? undefined
     const message = `No broker can be reached, and whenOffline is 'fail'. Try again after the online event. ${cause?.message ?? ''}`
     return new ProducerError('OFFLINE', message.trimEnd(), { retriable: true, outcome, cause })
   }
 
   stop(error: ProducerError): void {
     this.stoppedBy ??= error
-    this.updateNeedsChecks()
-    this.wakeAll()
-  }
-
-  /** Whether `write` would return `false` for this topic, or for any. */
-  isCongested(name: string | null): boolean {
-    const { topics, store } = this.engine.accumulator
-    const { budget } = store
-    if (name === null) return budget.heldBytes > 0 && [...topics.values()].some((topic) => budget.isCongested(topic))
-    const topic = topics.get(name)
-    return topic !== undefined && budget.isCongested(topic)
+    this.#updateNeedsChecks()
+    this.#wakeAll()
   }
 
   /** Calls `wake` from a later pump, once there is room. Returns its canceller. */
   awaitRoom(name: string | null, wake: () => void): () => void {
-    const { dispatcher, scheduler, settings } = this.engine
+    const { settings } = this.engine
     const waiters = this.#drains.get(name) ?? new Set()
     this.#drains.set(name, waiters.add(wake))
     // A batch that lingers for records which the writer is holding back would wait in vain.
     const lingers = name === null || (settings.topics.get(name) ?? settings.topicDefaults).lingerMs !== 'auto'
-    if (lingers && this.isCongested(name)) dispatcher.beginFlush()
-    scheduler.requestPump()
+    if (lingers && this.engine.lacksRoom(name)) this.engine.beginFlush()
+    this.engine.requestPump()
     return () => waiters.delete(wake)
   }
 
   pumped(): void {
-    const { crash, dispatcher } = this.engine
-    const fatal = crash ?? dispatcher.transactions?.fatal ?? null
+    const { crash, transactions } = this.engine
+    const fatal = crash ?? transactions?.fatal ?? null
     if (fatal !== null && this.stoppedBy === null) this.stop(fatal)
     for (const [name, waiters] of this.#drains) {
-      if (waiters.size > 0 && this.isCongested(name)) continue
+      if (waiters.size > 0 && this.engine.lacksRoom(name)) continue
       this.#drains.delete(name)
       for (const wake of waiters) wake()
     }
     this.onPumped?.()
   }
 
-  wakeAll(): void {
+  #wakeAll(): void {
     for (const waiters of this.#drains.values()) for (const wake of waiters) wake()
     this.#drains.clear()
   }
-}
-
-export function closedError(details: { outcome?: 'not-written' } = {}): ProducerError {
-  return new ProducerError(
-    'CLOSED',
-    'The producer is closed. Make a new one, or call close() only after the last use.',
-    details,
-  )
-}
-
-export function stoppedError(what: 'producer' | 'scope', cause: ProducerError): ProducerError {
-  const message = `The ${what} has stopped, and a new one is needed. It stopped on this: ${cause.message}`
-  return new ProducerError('STOPPED', message, { outcome: 'not-written', cause })
 }

@@ -1,28 +1,19 @@
-import { messageOf, ProducerError, withDetails } from '../api/errors.ts'
+import { closedError, messageOf, ProducerError, stoppedError, withDetails } from '../api/errors.ts'
 import type { BatchHandler, FailureMode, Serializers } from '../api/options.ts'
 import type { Delivery, ProducerRecord } from '../api/records.ts'
 import { serialize } from '../api/serializers.ts'
+import { abortedError, checkSignal, listeningBytes, onAbort } from '../api/signals.ts'
 import { kindOf } from '../config/option-reader.ts'
-import type { Accumulator, RecordSource } from '../core/accumulator/accumulator.ts'
-import type { Batch, BatchResult, DeliveryPolicy, Owner } from '../core/accumulator/batch.ts'
-import {
-  type Budget,
-  DRAIN_BYTES,
-  FLUSH_GROUP_BYTES,
-  HANDLER_BYTES,
-  HOOK_BYTES,
-  SCOPE_BYTES,
-} from '../core/accumulator/budget.ts'
-import { invalidRecord } from '../core/accumulator/record-stager.ts'
-import type { Topic } from '../core/accumulator/topic.ts'
+import { invalidRecord } from '../config/record-checks.ts'
+import type { Batch, BatchResult, DeliveryPolicy, Engine, Owner, RecordSource, Topic } from '../core/engine.ts'
+import { DRAIN_BYTES, FLUSH_GROUP_BYTES, HANDLER_BYTES, HOOK_BYTES, SCOPE_BYTES } from './charges.ts'
 import { flush } from './flush-call.ts'
 import { type FlushPoint, FlushTracker } from './flush-tracker.ts'
 import { intercept } from './intercept.ts'
-import { closedError, type Lifecycle, stoppedError } from './lifecycle.ts'
+import type { Lifecycle } from './lifecycle.ts'
 import { RecordWaiter } from './record-waiter.ts'
 import type { ReportSink } from './report.ts'
 import { Reporter } from './reporter.ts'
-import { abortedError, checkSignal, listeningBytes, onAbort } from './signals.ts'
 
 export type AnyRecord = ProducerRecord<unknown, unknown>
 
@@ -94,8 +85,7 @@ export class ProducerScope implements RecordSource {
   stoppedBy: ProducerError | null = null
   /** Whether its records belong to the open transaction. */
   inTransaction: boolean
-  readonly #accumulator: Accumulator
-  readonly #budget: Budget
+  readonly #engine: Engine
   readonly #tracker: FlushTracker
   /** Its own tracker, then its ancestors'. The last is the producer's. */
   readonly #trackers: readonly FlushTracker[]
@@ -127,8 +117,7 @@ export class ProducerScope implements RecordSource {
     this.lifecycle = lifecycle
     this.settings = settings
     this.inTransaction = parent?.inTransaction ?? false
-    this.#accumulator = lifecycle.engine.accumulator
-    this.#budget = this.#accumulator.store.budget
+    this.#engine = lifecycle.engine
     this.#tracker = new FlushTracker(settings.failureMode, lifecycle.unreported)
     this.#trackers = parent === null ? [this.#tracker] : [this.#tracker].concat(parent.#trackers)
     this.#observer = observer
@@ -166,12 +155,12 @@ export class ProducerScope implements RecordSource {
   /** A `tag` is stored in place of the record's context. */
   write(record: AnyRecord, tag?: number): boolean {
     try {
-      return !this.#budget.isCongested(this.#accept(record, tag ?? record?.context, null))
+      return !this.#engine.isCongested(this.#accept(record, tag ?? record?.context, null))
     } catch (thrown) {
       const error = this.#refuse(thrown, record)
       if (this.settings.failureMode !== 'drop') throw error
-      this.lifecycle.droppedRecords++
-      this.lifecycle.engine.events.log('warn', `A record was dropped: ${error.message}`)
+      this.#engine.recordDropped()
+      this.#engine.events.log('warn', `A record was dropped: ${error.message}`)
       return error.code !== 'BUFFER_FULL'
     }
   }
@@ -229,7 +218,7 @@ export class ProducerScope implements RecordSource {
   }
 
   nextTurn(): Promise<void> {
-    return new Promise((resolve) => this.lifecycle.engine.host.defer(resolve))
+    return new Promise((resolve) => this.#engine.host.defer(resolve))
   }
 
   /** Refuses further records with `error`. */
@@ -242,26 +231,24 @@ export class ProducerScope implements RecordSource {
   /** Notes a change in the memory that the scope keeps alive. It counts against the buffer while records are pending. */
   hold(changeBytes: number): void {
     this.#heldBytes += changeBytes
-    if (this.#chargedTopic === null) return
-    if (changeBytes > 0) this.#budget.chargeTopic(this.#chargedTopic, changeBytes)
-    else this.#budget.refundTopic(this.#chargedTopic, -changeBytes)
+    if (this.#chargedTopic !== null) this.#engine.charge(this.#chargedTopic, changeBytes)
   }
 
   /** The scope is charged, and listens to its signal, only while it has records pending. So it needs no closing. */
   groupBegan(topic: Topic): void {
     this.#pendingGroups++
     if (this.#chargedTopic !== null) {
-      this.#budget.chargeTopic(this.#chargedTopic, FLUSH_GROUP_BYTES)
+      this.#engine.charge(this.#chargedTopic, FLUSH_GROUP_BYTES)
       return
     }
     this.#chargedTopic = topic
-    this.#budget.chargeTopic(topic, this.#heldBytes + FLUSH_GROUP_BYTES)
+    this.#engine.charge(topic, this.#heldBytes + FLUSH_GROUP_BYTES)
     if (this.settings.signal !== null) this.#listenTo(this.settings.signal)
   }
 
   groupEnded(): void {
     const isLast = --this.#pendingGroups === 0
-    this.#budget.refundTopic(this.#chargedTopic as Topic, FLUSH_GROUP_BYTES + (isLast ? this.#heldBytes : 0))
+    this.#engine.charge(this.#chargedTopic as Topic, -FLUSH_GROUP_BYTES - (isLast ? this.#heldBytes : 0))
     if (!isLast) return
     this.#chargedTopic = null
     this.#stopListening?.()
@@ -270,10 +257,7 @@ export class ProducerScope implements RecordSource {
 
   #listenTo(signal: AbortSignal): void {
     this.#stopListening = onAbort(signal, () =>
-      this.lifecycle.engine.dispatcher.cancel(
-        this.settings.policy,
-        abortedError(signal, 'Its scope gave up on the record.'),
-      ),
+      this.#engine.cancel(this.settings.policy, abortedError(signal, 'Its scope gave up on the record.')),
     )
   }
 
@@ -288,8 +272,7 @@ export class ProducerScope implements RecordSource {
     if (this.settings.failureMode !== 'stop') return
     this.#stop(result.error)
     // No gap in the log: what has not been written yet fails too.
-    const { dispatcher } = this.lifecycle.engine
-    if (this.#parent === null && dispatcher.halt === null) dispatcher.setHalt(stoppedError('producer', result.error))
+    if (this.#parent === null) this.#engine.halt(stoppedError('producer', result.error))
   }
 
   #accept(record: AnyRecord, context: unknown, waiter: RecordWaiter | null): Topic {
@@ -297,7 +280,7 @@ export class ProducerScope implements RecordSource {
       throw invalidRecord(`A record must be an object such as { topic, value }, not ${kindOf(record)}.`)
     }
     if (this.#needsChecks || this.lifecycle.needsChecks) return this.#acceptWithChecks(record, context, waiter)
-    return this.#accumulator.append(record, record.key, record.value, record.headers, context, this, waiter)
+    return this.#engine.append(record, record.key, record.value, record.headers, context, this, waiter)
   }
 
   #acceptWithChecks(record: AnyRecord, context: unknown, waiter: RecordWaiter | null): Topic {
@@ -317,7 +300,7 @@ export class ProducerScope implements RecordSource {
       }
       // `admit` asks again. Asking now too spares a refused record its partitioner and a new topic.
       this.#throwIfRejecting()
-      const topic = this.#accumulator.append(record, key, value, headers, context, this, waiter)
+      const topic = this.#engine.append(record, key, value, headers, context, this, waiter)
       if (waiter?.hooks) waiter.charge(topic, HOOK_BYTES * (waiter.hooks.length + 1))
       return topic
     } catch (thrown) {
@@ -333,7 +316,7 @@ export class ProducerScope implements RecordSource {
   }
 
   #rejection(): ProducerError | null {
-    const { transactions } = this.lifecycle.engine.dispatcher
+    const { transactions } = this.#engine
     if (transactions?.fatal?.code === 'FENCED') return withDetails(transactions.fatal, { outcome: 'not-written' })
     if (transactions !== null && !this.inTransaction && this.lifecycle.phase === 'open') {
       const message =

@@ -1,19 +1,19 @@
 import { EventEmitter } from 'node:events'
 import type { Writable } from 'node:stream'
-import { invalidConfig, ProducerError } from '../api/errors.ts'
+import { closedError, invalidConfig, ProducerError } from '../api/errors.ts'
 import type { ProducerEvents } from '../api/events.ts'
 import type { ProducerOptions, ScopeOptions, Serializers } from '../api/options.ts'
-import type { Bytes, Delivery, PartitionInfo, ProducerRecord } from '../api/records.ts'
+import type { Bytes, ClusterInfo, Delivery, PartitionInfo, ProducerRecord } from '../api/records.ts'
+import type { ProducerStats } from '../api/stats.ts'
 import { kindOf, OptionReader } from '../config/option-reader.ts'
 import { faultInTopicName, readProducerOptions, SCOPE_OPTIONS, type Settings, toSettings } from '../config/settings.ts'
 import { Engine } from '../core/engine.ts'
-import { type ProducerStats, takeStats } from '../core/stats.ts'
 import type { Host } from '../host.ts'
 import { type Transaction, Transactions } from '../transactions/transactions.ts'
 import { closeProducer } from './closing.ts'
 import { Events } from './events.ts'
 import type { Interceptor } from './intercept.ts'
-import { closedError, Lifecycle } from './lifecycle.ts'
+import { Lifecycle } from './lifecycle.ts'
 import { ProducerScope } from './producer-scope.ts'
 import { type AbortOptions, type Scope, ScopeHandle, toScopeSettings } from './scope.ts'
 import type { SendAllOptions } from './send-all.ts'
@@ -33,14 +33,6 @@ export interface PingOptions {
   topics?: readonly string[] | undefined
   /** Default: `connectTimeoutMs` plus a second, so that a dial's own fault comes first. */
   timeoutMs?: number | undefined
-}
-
-/** What `ping` found. */
-export interface ClusterInfo {
-  /** `null` if the broker gave none. */
-  clusterId: string | null
-  /** The live brokers, at the addresses that they advertise. */
-  brokers: { id: number; host: string; port: number }[]
 }
 
 /** The options of `close`. */
@@ -67,20 +59,19 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
     const settings = toSettings(read)
     const scopeSettings = toScopeSettings(read, null)
     const host = makeHost(read, settings)
-    const events = new Events(this as EventEmitter, settings.logger, host)
-    this.#engine = new Engine(settings, host, events, { pumped: () => this.#pumped() })
-    events.later = (task) => this.#engine.scheduler.afterPump(task)
+    const events = new Events(this as EventEmitter, settings.logger, host, (task) => this.#engine.afterPump(task))
+    this.#engine = new Engine(settings, host, events, () => this.#pumped())
     this.#lifecycle = new Lifecycle(this.#engine)
     this.#scope = new ProducerScope(this.#lifecycle, null, scopeSettings)
     this.#root = new ScopeHandle(this.#scope)
-    const { transactions } = this.#engine.dispatcher
+    const { transactions } = this.#engine
     this.#transactions = transactions && new Transactions(this.#scope, transactions)
   }
 
   /** Whether the cluster can be reached, and whether the producer still takes records. */
   get state(): ProducerState {
     if (this.#lifecycle.phase !== 'open') return 'closed'
-    return this.#lifecycle.stoppedBy === null ? this.#engine.brokers.state : 'stopped'
+    return this.#lifecycle.stoppedBy === null ? this.#engine.connectivity : 'stopped'
   }
 
   /** The serializers that this producer was given, for code that stores records before it sends them. */
@@ -132,7 +123,7 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
 
   /** A health check: connects, logs in, and finds and reaches the topics' leaders. Rejects with the cause. */
   async ping(options: PingOptions = {}): Promise<ClusterInfo> {
-    const { settings, metadata, brokers } = this.#engine
+    const { settings } = this.#engine
     const read = new OptionReader(options, '', ['topics', 'timeoutMs'])
     const topics = read.raw('topics') ?? []
     if (!Array.isArray(topics)) return read.refuse('topics', 'an array of topic names')
@@ -141,37 +132,26 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
       true,
       read.integer('timeoutMs', settings.connectTimeoutMs + 1000, 1, Number.POSITIVE_INFINITY),
     )
-    return {
-      clusterId: metadata.clusterId,
-      brokers: Array.from(brokers.byId, ([id, { node }]) => ({ id, ...node.address })),
-    }
+    return this.#engine.clusterInfo()
   }
 
   /** The topic's partitions, from the cache if it has them. It waits at most the topic's `deliveryTimeoutMs`. */
   async partitionsFor(topic: string): Promise<readonly PartitionInfo[]> {
-    const { settings, metadata } = this.#engine
+    const { settings } = this.#engine
     await this.#awaitMetadata([topic], false, (settings.topics.get(topic) ?? settings.topicDefaults).deliveryTimeoutMs)
-    return structuredClone(metadata.topic(topic).partitions)
+    return structuredClone(this.#engine.partitionsOf(topic))
   }
 
   /** Has `interceptor` see each record, of every scope, before it is encoded. Returns its remover. */
   intercept(interceptor: Interceptor): () => void {
     if (typeof interceptor !== 'function')
       throw invalidConfig(`intercept takes a function, not ${kindOf(interceptor)}.`)
-    const lifecycle = this.#lifecycle
-    // Wrapped, so that adding one function twice gives two that are removed apart.
-    const added: Interceptor = (record) => interceptor(record)
-    lifecycle.interceptors = [...lifecycle.interceptors, added]
-    lifecycle.updateNeedsChecks()
-    return () => {
-      lifecycle.interceptors = lifecycle.interceptors.filter((each) => each !== added)
-      lifecycle.updateNeedsChecks()
-    }
+    return this.#lifecycle.intercept(interceptor)
   }
 
   /** A plain snapshot of the producer's counters and gauges. */
   stats(): ProducerStats {
-    return takeStats(this.#engine, this.#lifecycle.droppedRecords)
+    return this.#engine.stats()
   }
 
   /**
@@ -225,9 +205,8 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
         if (fault !== null) throw invalidConfig(fault)
       }
       if (this.#lifecycle.phase !== 'open') throw closedError()
-      if (this.#engine.crash !== null) throw this.#engine.crash
       const done = (error: ProducerError | null): void => (error === null ? resolve() : reject(error))
-      this.#engine.metadataWaiters.ask({ topics: [...topics] as string[], checksHealth, timeoutMs, done })
+      this.#engine.awaitMetadata({ topics: [...topics] as string[], checksHealth, timeoutMs, done })
     })
   }
 

@@ -1,4 +1,4 @@
-import { CONTEXT_BYTES } from '../core/accumulator/budget.ts'
+import { CONTEXT_BYTES } from '../core/engine.ts'
 
 /** How far the source may run ahead of the oldest record that is not stored yet. */
 const MAX_AHEAD_RECORDS = 2 ** 20

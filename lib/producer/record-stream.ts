@@ -1,6 +1,6 @@
 import { Writable } from 'node:stream'
 import { ProducerError } from '../api/errors.ts'
-import { STREAM_BYTES } from '../core/accumulator/budget.ts'
+import { STREAM_BYTES } from './charges.ts'
 import type { AnyRecord, ProducerScope } from './producer-scope.ts'
 
 /** The event loop gets a turn after this many records, even if the source never waits. */

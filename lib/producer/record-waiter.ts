@@ -1,11 +1,10 @@
 import type { ProducerError } from '../api/errors.ts'
 import { Delivery } from '../api/records.ts'
-import type { Batch, BatchResult, Waiter } from '../core/accumulator/batch.ts'
-import { NO_PARTITION, type Topic } from '../core/accumulator/topic.ts'
+import { abortedError, listeningBytes, onAbort } from '../api/signals.ts'
+import { type Batch, type BatchResult, NO_PARTITION, type Topic, type Waiter } from '../core/engine.ts'
 import type { FlushPoint } from './flush-tracker.ts'
 import type { OnSettled } from './intercept.ts'
 import type { Lifecycle } from './lifecycle.ts'
-import { abortedError, listeningBytes, onAbort } from './signals.ts'
 
 /** The promise of a `send`, and the hooks of interceptors, for one record. */
 export class RecordWaiter implements Waiter {
@@ -35,7 +34,7 @@ export class RecordWaiter implements Waiter {
   settled(batch: Batch, result: BatchResult): void {
     this.batch = null
     this.#stopListening?.()
-    if (this.#chargedBytes > 0) this.#lifecycle.budget.refundTopic(batch.queue.topic, this.#chargedBytes)
+    if (this.#chargedBytes > 0) this.#lifecycle.engine.charge(batch.queue.topic, -this.#chargedBytes)
     if (result.kind === 'failed') {
       if (this.#reject !== null && this.point?.failures) this.#lifecycle.unreported.told(this.point.failures, 1)
       this.#reject?.(result.error)
@@ -59,13 +58,13 @@ export class RecordWaiter implements Waiter {
 
   charge(topic: Topic, bytes: number): void {
     this.#chargedBytes += bytes
-    this.#lifecycle.budget.chargeTopic(topic, bytes)
+    this.#lifecycle.engine.charge(topic, bytes)
   }
 
   runHooks(error: ProducerError | null, delivery: Delivery | undefined): void {
-    const { events, scheduler } = this.#lifecycle.engine
+    const { engine } = this.#lifecycle
     for (const hook of this.hooks ?? [])
-      scheduler.afterPump(() => events.guard('An onSettled hook', () => hook(error, delivery)))
+      engine.afterPump(() => engine.events.guard('An onSettled hook', () => hook(error, delivery)))
   }
 
   /** Aborting withdraws a record that was never sent, and otherwise only stops the wait. */
@@ -73,12 +72,7 @@ export class RecordWaiter implements Waiter {
     this.charge(topic, listeningBytes(signal))
     const abort = (): void => {
       const { partition } = (this.batch as Batch).queue
-      if (
-        this.#lifecycle.engine.dispatcher.withdraw(
-          this,
-          abortedError(signal, 'The record was withdrawn before it was sent.'),
-        )
-      )
+      if (this.#lifecycle.engine.withdraw(this, abortedError(signal, 'The record was withdrawn before it was sent.')))
         return
       const details = {
         outcome: 'unknown',

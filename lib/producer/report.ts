@@ -1,8 +1,7 @@
 import { type RecordFields, readHeaders } from '../../protocol/record.ts'
 import type { ProducerError } from '../api/errors.ts'
 import type { BatchReport, ReturnedRecord } from '../api/records.ts'
-import type { Batch, BatchResult } from '../core/accumulator/batch.ts'
-import { NO_PARTITION, type PartitionQueue } from '../core/accumulator/topic.ts'
+import { type Batch, type BatchResult, NO_PARTITION, type PartitionQueue } from '../core/engine.ts'
 
 /** Consecutive records of one scope in one batch, and their result. */
 export interface SettledRun {

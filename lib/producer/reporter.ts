@@ -1,8 +1,7 @@
 import { messageOf, ProducerError } from '../api/errors.ts'
 import type { BatchHandler } from '../api/options.ts'
-import { CONTEXT_BYTES, REPORT_BYTES } from '../core/accumulator/budget.ts'
-import type { PartitionQueue } from '../core/accumulator/topic.ts'
-import type { Engine } from '../core/engine.ts'
+import { CONTEXT_BYTES, type Engine, type PartitionQueue } from '../core/engine.ts'
+import { REPORT_BYTES } from './charges.ts'
 import type { HandlerCalls } from './handler-calls.ts'
 import { bytesOf, ReportList, type ReportSink, type SettledRun } from './report.ts'
 
@@ -36,7 +35,7 @@ export class Reporter implements ReportSink {
 
   add(run: SettledRun): void {
     const { batch, start, end, result } = run
-    const { contexts } = this.#waiting.add(run, this.#engine.scheduler.nowMs)
+    const { contexts } = this.#waiting.add(run, this.#engine.nowMs)
     const bytes = bytesOf(batch, end - start)
     const overheadBytes = REPORT_BYTES + (contexts.length > 0 ? (end - start) * CONTEXT_BYTES : 0)
     this.#charge(batch.queue, bytes + overheadBytes, overheadBytes + (result.kind === 'failed' ? bytes : 0))
@@ -60,15 +59,13 @@ export class Reporter implements ReportSink {
   /** Charges for a report that waits, and sees to a call for it. */
   #charge(queue: PartitionQueue, pendingBytes: number, heldBytes: number): void {
     if (this.#isExcused) return
-    const { accumulator, host } = this.#engine
-    queue.topic.pendingBytes += pendingBytes
-    accumulator.store.budget.charge(queue, heldBytes)
+    this.#engine.chargeReport(queue, pendingBytes, heldBytes)
     this.#charges.push({ queue, pendingBytes, heldBytes })
     if (this.#busy) return
     this.#busy = true
     this.#calls.busy++
     // In a later turn, so that sends and flushes have settled first.
-    host.defer(() => this.#call())
+    this.#engine.host.defer(() => this.#call())
   }
 
   async #call(): Promise<void> {
@@ -101,12 +98,12 @@ export class Reporter implements ReportSink {
   }
 
   #refundPending(charges: readonly Charge[]): void {
-    for (const { queue, pendingBytes } of charges) queue.topic.pendingBytes -= pendingBytes
-    this.#engine.scheduler.requestPump()
+    for (const { queue, pendingBytes } of charges) this.#engine.chargeReport(queue, -pendingBytes, 0)
+    this.#engine.requestPump()
   }
 
   #refundHeld(charges: readonly Charge[]): void {
-    for (const { queue, heldBytes } of charges) this.#engine.accumulator.store.budget.refund(queue, heldBytes)
-    this.#engine.scheduler.requestPump()
+    for (const { queue, heldBytes } of charges) this.#engine.chargeReport(queue, 0, -heldBytes)
+    this.#engine.requestPump()
   }
 }

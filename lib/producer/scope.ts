@@ -1,12 +1,12 @@
 import type { Writable } from 'node:stream'
 import type { BatchHandler, FailureMode, Serializer } from '../api/options.ts'
 import type { Bytes, Delivery, ProducerRecord } from '../api/records.ts'
+import { checkSignal } from '../api/signals.ts'
 import { OptionReader } from '../config/option-reader.ts'
-import { DEFAULT_POLICY } from '../core/accumulator/batch.ts'
+import { DEFAULT_POLICY } from '../core/engine.ts'
 import type { ProducerScope, ScopeSettings } from './producer-scope.ts'
 import { RecordStream } from './record-stream.ts'
 import { type SendAllOptions, sendAll } from './send-all.ts'
-import { checkSignal } from './signals.ts'
 
 /** The options of a call that can be aborted. */
 export interface AbortOptions {

@@ -1,11 +1,10 @@
-import { messageOf, ProducerError, withDetails } from '../api/errors.ts'
+import { closedError, messageOf, ProducerError, withDetails } from '../api/errors.ts'
+import { abortedError, checkSignal, listeningBytes, onAbort } from '../api/signals.ts'
 import { kindOf } from '../config/option-reader.ts'
-import type { Batch, BatchResult } from '../core/accumulator/batch.ts'
-import { SEND_ALL_BYTES } from '../core/accumulator/budget.ts'
-import { closedError } from './lifecycle.ts'
+import type { Batch, BatchResult } from '../core/engine.ts'
+import { SEND_ALL_BYTES } from './charges.ts'
 import type { AnyRecord, ProducerScope, ScopeObserver } from './producer-scope.ts'
 import { ProgressWindow } from './progress-window.ts'
-import { abortedError, checkSignal, listeningBytes, onAbort } from './signals.ts'
 
 /** The source is pulled for about this long before the event loop gets a turn. */
 const SLICE_MS = 2
@@ -98,7 +97,7 @@ class Transfer implements ScopeObserver {
     this.#onAdvance?.()
     if (this.#onProgress === undefined || this.#progressDue) return
     this.#progressDue = true
-    this.#scope.lifecycle.engine.scheduler.afterPump(() => this.#reportProgress())
+    this.#scope.lifecycle.engine.afterPump(() => this.#reportProgress())
   }
 
   async #pull(records: Iterable<AnyRecord> | AsyncIterable<AnyRecord>): Promise<void> {
@@ -148,16 +147,16 @@ class Transfer implements ScopeObserver {
 
   async #pause(congestedTopic: string | null): Promise<void> {
     const window = this.#window
-    const { host, dispatcher } = this.#scope.lifecycle.engine
+    const { engine } = this.#scope.lifecycle
     await (congestedTopic === null ? this.#scope.nextTurn() : this.#scope.drained(congestedTopic))
     while (window.isFull && !this.#ending) {
-      dispatcher.beginFlush()
+      engine.beginFlush()
       await new Promise<void>((resolve) => {
         this.#onAdvance = resolve
       })
     }
     this.#onAdvance = null
-    this.#sliceStartMs = host.nowMs()
+    this.#sliceStartMs = engine.host.nowMs()
     this.#checkedAtMs = this.#sliceStartMs
   }
 

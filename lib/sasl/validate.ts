@@ -1,16 +1,10 @@
 import { invalidConfig } from '../api/errors.ts'
-import { nearestName } from '../config/nearest-name.ts'
-import { kindOf as kindOfType } from '../config/option-reader.ts'
+import { type Fields, isFields, kindOf as kindOfType, OptionReader } from '../config/option-reader.ts'
 import type { Provider } from './mechanism.ts'
 
 // These messages name an option and the kind of its value, never the value: any of them might be a secret.
 
-/** Options as the user gave them, not yet checked. */
-export type Fields = Readonly<Record<string, unknown>>
-
-export function isFields(value: unknown): value is Fields {
-  return typeof value === 'object' && value !== null && !Array.isArray(value)
-}
+export { type Fields, isFields }
 
 export function kindOf(value: unknown): string {
   return value === '' ? 'an empty string' : kindOfType(value)
@@ -22,12 +16,7 @@ export function requireFields(path: string, value: unknown): Fields {
 }
 
 export function refuseUnknown(path: string, fields: Fields, known: readonly string[]): void {
-  for (const [name, value] of Object.entries(fields)) {
-    if (value === undefined || known.includes(name)) continue
-    const nearest = nearestName(name, known)
-    const remedy = nearest ? `Did you mean ${path}.${nearest}?` : `The options here are ${known.join(', ')}.`
-    throw invalidConfig(`Unknown option ${path}.${name}. ${remedy}`)
-  }
+  new OptionReader(fields, path, known)
 }
 
 export function isText(value: unknown): value is string {

@@ -1,4 +1,4 @@
-import { messageOf } from './borrowed.ts'
+import { messageOf } from '../api/errors.ts'
 import type { Clock, Host } from './host.ts'
 import type { Settings } from './options.ts'
 import { Claim } from './storage/claim.ts'

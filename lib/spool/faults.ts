@@ -1,5 +1,5 @@
+import { messageOf } from '../api/errors.ts'
 import { ProducerError } from '../index.ts'
-import { messageOf } from './borrowed.ts'
 
 const FREE_SPACE = 'The disk is full. Free some space, or keep maxBytes below what the disk holds.'
 const GRANT_ACCESS = 'Let this user read and write the folder.'

@@ -1,7 +1,7 @@
 // The spool reaches the machine only through a host, so a test can give it a disk that fails or a clock that runs fast.
 import { createReadStream, statSync, writevSync } from 'node:fs'
 import fs from 'node:fs/promises'
-import { clearInterval, clearTimeout, monotonicMs, nextTurn, setInterval, setTimeout, sleep } from './borrowed.ts'
+import { clearInterval, clearTimeout, monotonicMs, nextTurn, setInterval, setTimeout, sleep } from '../node/timers.ts'
 import { lock } from './lock.ts'
 
 const CALLS_PER_CLOCK_READING = 64

@@ -1,6 +1,7 @@
 // Looks into a spool without opening it. This needs no producer and no lock, and changes nothing.
+
+import { OptionReader } from '../config/option-reader.ts'
 import { ProducerError } from '../index.ts'
-import { OptionReader } from './borrowed.ts'
 import { diskFault } from './faults.ts'
 import { NODE_HOST } from './host.ts'
 import { readDir, toChoice } from './options.ts'

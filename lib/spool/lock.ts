@@ -6,8 +6,9 @@ import fs from 'node:fs/promises'
 import { connect, createServer, type Server } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { messageOf } from '../api/errors.ts'
 import { ProducerError } from '../index.ts'
-import { messageOf, sleep } from './borrowed.ts'
+import { sleep } from '../node/timers.ts'
 import { codeOf } from './faults.ts'
 
 const LOCK_NAME = /^lock-(\d+)-[0-9a-f]{8}$/

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path'
+import { OptionReader } from '../config/option-reader.ts'
 import type { Logger, Producer } from '../index.ts'
-import { OptionReader } from './borrowed.ts'
 import { type IdIndexes, toIndexes } from './storage/id-ranges.ts'
 import type { RejectedFilter, SpoolOptions } from './types.ts'
 

@@ -1,15 +1,10 @@
 import { dirname } from 'node:path'
+import { messageOf, withDetails } from '../api/errors.ts'
+import { abortedError, checkSignal } from '../api/signals.ts'
+import { kindOf, OptionReader } from '../config/option-reader.ts'
+import { invalidRecord } from '../config/record-checks.ts'
+import { faultInTopicName } from '../config/settings.ts'
 import { type AbortOptions, type Bytes, ProducerError, type ProducerRecord, type Serializers } from '../index.ts'
-import {
-  abortedError,
-  checkSignal,
-  faultInTopicName,
-  invalidRecord,
-  kindOf,
-  messageOf,
-  OptionReader,
-  withDetails,
-} from './borrowed.ts'
 import { Context } from './context.ts'
 import { diskFault, spoolClosed } from './faults.ts'
 import { ForwardScheduler } from './forward/scheduler.ts'

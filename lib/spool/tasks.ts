@@ -1,5 +1,5 @@
 // Ways for asynchronous tasks to wait for each other.
-import { onAbort } from './borrowed.ts'
+import { onAbort } from '../api/signals.ts'
 import type { Clock } from './host.ts'
 
 /** Runs at most `width` tasks at once, in the order of their calls. */

@@ -1,19 +1,11 @@
-import { invalidConfig } from '../api/errors.ts'
-import { nearestName } from '../config/nearest-name.ts'
+import { badOption, isFields, OptionReader, show } from '../config/option-reader.ts'
 
 /** Throws `INVALID_CONFIG`, naming `path`, unless the value will do. */
 export type Check = (value: unknown, path: string) => void
 
-function show(value: unknown): string {
-  if (typeof value === 'string') return JSON.stringify(value)
-  if (Array.isArray(value)) return 'an array'
-  if (typeof value === 'function') return 'a function'
-  return typeof value === 'object' && value !== null ? 'an object' : String(value)
-}
-
 export function must(expected: string, accepts: (value: unknown) => boolean): Check {
   return (value, path) => {
-    if (!accepts(value)) throw invalidConfig(`${path} must be ${expected}, not ${show(value)}.`)
+    if (!accepts(value)) throw badOption(path, expected, value)
   }
 }
 
@@ -37,10 +29,7 @@ export const aDelay: Check = must(
   'a number of milliseconds from 0 to 2147483647',
   (value) => typeof value === 'number' && value >= 0 && value < 2 ** 31,
 )
-export const anObject: Check = must(
-  'an object',
-  (value) => typeof value === 'object' && value !== null && !Array.isArray(value),
-)
+export const anObject: Check = must('an object', isFields)
 
 /** An object with any names. */
 export function entriesOf(check: (value: unknown, path: string, name: string) => void): Check {
@@ -52,14 +41,11 @@ export function entriesOf(check: (value: unknown, path: string, name: string) =>
 
 /** An object with only these fields, each optional. */
 export function fields(checks: Record<string, Check>): Check {
-  return entriesOf((value, path, name) => {
-    if (!Object.hasOwn(checks, name)) {
-      const nearest = nearestName(name, Object.keys(checks))
-      const remedy = nearest ? `Did you mean ${nearest}?` : `The choices are: ${Object.keys(checks).join(', ')}.`
-      throw invalidConfig(`${path} is not known. ${remedy}`)
-    }
-    if (value !== undefined) checks[name](value, path)
-  })
+  return (value, path) => {
+    const read = new OptionReader(value, path, Object.keys(checks))
+    for (const [name, check] of Object.entries(checks))
+      if (read.raw(name) !== undefined) check(read.raw(name), read.pathOf(name))
+  }
 }
 
 /** `defaults` with the fields of `given` that are not undefined. */

@@ -2,7 +2,7 @@ import type { CommittedOffset } from '../../protocol/api/txn-offset-commit.ts'
 import { invalidConfig } from '../api/errors.ts'
 import { OptionReader } from '../config/option-reader.ts'
 import { faultInTopicName } from '../config/settings.ts'
-import type { OffsetsRequest } from './manager/open-transaction.ts'
+import type { OffsetsRequest } from '../core/engine.ts'
 
 const MAX_INT32 = 2 ** 31 - 1
 

@@ -1,5 +1,5 @@
 import { ProducerError } from '../api/errors.ts'
-import type { Scheduler } from '../core/scheduler.ts'
+import type { Engine } from '../core/engine.ts'
 import { ReportList, type ReportSink, type SettledRun } from '../producer/report.ts'
 import type { Reporter } from '../producer/reporter.ts'
 
@@ -9,18 +9,18 @@ import type { Reporter } from '../producer/reporter.ts'
  */
 export class TransactionReports implements ReportSink {
   readonly #reporter: Reporter
-  readonly #scheduler: Scheduler
+  readonly #engine: Engine
   #held = new ReportList()
   /** What acknowledged records are reported with: `null` after a commit, and `undefined` before the end. */
   #error: ProducerError | null | undefined
 
-  constructor(reporter: Reporter, scheduler: Scheduler) {
+  constructor(reporter: Reporter, engine: Engine) {
     this.#reporter = reporter
-    this.#scheduler = scheduler
+    this.#engine = engine
   }
 
   add(run: SettledRun): void {
-    this.#held.add(run, this.#scheduler.nowMs)
+    this.#held.add(run, this.#engine.nowMs)
     if (this.#error !== undefined) this.#release(this.#error)
   }
 

@@ -1,13 +1,11 @@
 import type { Writable } from 'node:stream'
 import { messageOf, ProducerError } from '../api/errors.ts'
 import type { Bytes } from '../api/records.ts'
-import type { Done } from '../core/timed-calls.ts'
+import type { Done, Ending, OffsetsRequest, TransactionManager } from '../core/engine.ts'
 import type { ProducerScope } from '../producer/producer-scope.ts'
 import { RecordStream } from '../producer/record-stream.ts'
 import { type Scope, ScopeHandle } from '../producer/scope.ts'
 import { type TransactionOffsets, toOffsetsRequest } from './consumed-offsets.ts'
-import type { Ending, TransactionManager } from './manager/manager.ts'
-import type { OffsetsRequest } from './manager/open-transaction.ts'
 
 /** One transaction: a `'stop'` scope whose records become visible together or not at all. Deliveries are provisional until the commit. */
 export interface Transaction<Key = Bytes, Value = Bytes> extends Scope<Key, Value> {

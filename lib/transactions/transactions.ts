@@ -1,8 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
-import { invalidConfig, ProducerError, withDetails } from '../api/errors.ts'
-import { closedError } from '../producer/lifecycle.ts'
+import { closedError, invalidConfig, ProducerError, withDetails } from '../api/errors.ts'
+import type { Ending, TransactionManager } from '../core/engine.ts'
 import type { ProducerScope } from '../producer/producer-scope.ts'
-import type { Ending, TransactionManager } from './manager/manager.ts'
 import { TransactionReports } from './reports.ts'
 import { promised, type Transaction, TransactionScope } from './transaction-scope.ts'
 import { Turns } from './turns.ts'
@@ -49,7 +48,7 @@ export class Transactions<Key, Value> {
     }
     this.#turns.setWithCaller(true)
     const { reporter, lifecycle } = this.#root
-    const reports = reporter === null ? undefined : new TransactionReports(reporter, lifecycle.engine.scheduler)
+    const reports = reporter === null ? undefined : new TransactionReports(reporter, lifecycle.engine)
     const scope = this.#root.makePrivate({ reports, stopped: (error) => this.#manager.fail(error) })
     scope.inTransaction = true
     this.#current = new TransactionScope(scope, this.#manager, (ending, result) => {

@@ -1,6 +1,5 @@
 import { ProducerError } from '../api/errors.ts'
 import type { Engine } from '../core/engine.ts'
-import { Alarm, NEVER } from '../core/scheduler.ts'
 
 interface Waiting {
   resolve(): void
@@ -13,7 +12,7 @@ export class Turns {
   readonly #engine: Engine
   #first: Waiting | null = null
   #last: Waiting | null = null
-  readonly #alarm = new Alarm(() => this.#giveUp())
+  #cancelTimer: (() => void) | null = null
   #isTaken = false
   #isWithCaller = false
 
@@ -57,15 +56,16 @@ export class Turns {
 
   /** A handle that is never ended must not leave every later transaction hanging. */
   #watch(): void {
-    const { scheduler, host, settings } = this.#engine
-    if (!this.#isWithCaller || this.#first === null) scheduler.set(this.#alarm, NEVER)
-    else if (this.#alarm.atMs === NEVER) {
-      scheduler.set(this.#alarm, host.nowMs() + settings.transactionTimeoutMs)
-      scheduler.requestPump()
+    if (this.#isWithCaller && this.#first !== null) {
+      this.#cancelTimer ??= this.#engine.startTimer(this.#engine.settings.transactionTimeoutMs, () => this.#giveUp())
+      return
     }
+    this.#cancelTimer?.()
+    this.#cancelTimer = null
   }
 
   #giveUp(): void {
+    this.#cancelTimer = null
     const message =
       `This transaction has waited transactionTimeoutMs (${this.#engine.settings.transactionTimeoutMs}) for the open ` +
       'one to end. Commit or abort each transaction that beginTransaction gives.'

@@ -3,9 +3,9 @@ import { gzipSync } from 'node:zlib'
 import fc from 'fast-check'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { Histogram } from '../../lib/cli/histogram.ts'
 import { JsonScanner } from '../../lib/cli/input/json.ts'
 import { InputError } from '../../lib/cli/input/reader.ts'
+import { Histogram } from '../../lib/histogram.ts'
 import { read } from './support.ts'
 
 const RUNS = { seed: 1, numRuns: 300 }

@@ -28,7 +28,8 @@ async function hold(idleMs: number, stateAt: (nowMs: number) => string | null) {
   }
   let isReleased = false
   const pump = () => {
-    isReleased ||= !completion.holdsWrite()
+    completion.noteWrite()
+    isReleased ||= !completion.holdsWrites
     completion.pump(coordinators as unknown as Coordinators, () => scheduler.requestPump())
   }
   const scheduler: Scheduler = new Scheduler(newHost(), pump, assert.unreachable as never)

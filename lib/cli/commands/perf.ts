@@ -1,10 +1,11 @@
 import { randomBytes } from 'node:crypto'
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
+import { Histogram } from '../../histogram.ts'
 import type { BatchReport, Producer, ProducerError } from '../../index.ts'
 import { defineCommand } from '../command.ts'
 import { closeWhenDone, createProducer, reachTopic } from '../connect.ts'
+import { drawHistogram } from '../draw-histogram.ts'
 import { EXIT, type ExitCode } from '../exit.ts'
-import { Histogram } from '../histogram.ts'
 import { MAX_LINE_BYTES } from '../input/reader.ts'
 import { unlessAborted } from '../io.ts'
 import { COMPRESSION_FLAG, CONNECTION_FLAGS, inPropertyTerms, readSettings, readTopic } from '../settings.ts'
@@ -87,7 +88,7 @@ export const perf = defineCommand({
         `${plural(stored, 'record')}, ${formatBytes(bytes)}, in ${formatMs(elapsedMs)}: ${rate(elapsedMs)}\n`,
       )
       const figures = Object.entries(latencyMs).map(([name, ms]) => `${name.replace('999', '99.9')} ${formatMs(ms)}`)
-      terminal.print([`Latency: ${figures.join(', ')}`, ...latency.draw(io.stdout.columns ?? 80)].join('\n'))
+      terminal.print([`Latency: ${figures.join(', ')}`, ...drawHistogram(latency, io.stdout.columns ?? 80)].join('\n'))
       if (load.throughput === Infinity)
         terminal.print('\nAt full speed, latency is mostly queueing. Try --throughput N.')
     }

@@ -2,6 +2,7 @@
 import { pipeline, Readable } from 'node:stream'
 import { createGunzip } from 'node:zlib'
 import { messageOf } from '../../api/errors.ts'
+import { markedEncoding } from '../../config/byte-order-mark.ts'
 import { CARRIAGE_RETURN, InputError, LINE_FEED } from './reader.ts'
 import { CHUNK_BYTES, type Chunks } from './source.ts'
 
@@ -39,7 +40,7 @@ export async function* decode(source: Chunks, { encoding, isLined, mayHoldReturn
     const signature = head.toString('hex', 0, 8)
     const other = NOT_TEXT.find(([pattern]) => pattern.test(signature))
     if (other) throw new InputError(`It is ${other[1]}.`)
-    const label = markedEncoding(signature) ?? encoding ?? (isLined ? unmarkedUtf16(signature) : undefined)
+    const label = markedEncoding(head) ?? encoding ?? (isLined ? unmarkedUtf16(signature) : undefined)
     if (signature.startsWith('efbbbf')) chunks = withoutStart(chunks, 3)
     else if (label !== undefined && new TextDecoder(label).encoding !== 'utf-8') chunks = transcode(chunks, label)
     if (!isLined) return yield* chunks
@@ -49,11 +50,6 @@ export async function* decode(source: Chunks, { encoding, isLined, mayHoldReturn
   } finally {
     await source.return()
   }
-}
-
-function markedEncoding(signature: string): string | undefined {
-  if (signature.startsWith('fffe')) return 'utf-16le'
-  return signature.startsWith('feff') ? 'utf-16be' : undefined
 }
 
 function unmarkedUtf16(signature: string): string | undefined {

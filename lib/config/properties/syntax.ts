@@ -1,4 +1,6 @@
+import { isUtf8 } from 'node:buffer'
 import { invalidConfig } from '../../api/errors.ts'
+import { markedEncoding } from '../byte-order-mark.ts'
 
 /** One `name=value` of a properties file. */
 export interface Property {
@@ -47,12 +49,9 @@ function decode(source: string | Uint8Array): string {
 }
 
 function decodeBytes(bytes: Buffer): string {
-  const mark = bytes.length % 2 === 0 ? bytes.toString('hex', 0, 2) : ''
-  if (mark === 'fffe') return bytes.toString('utf16le')
-  if (mark === 'feff') return bytes.swap16().toString('utf16le')
+  const marked = markedEncoding(bytes)
   // What is not UTF-8 is in Java's own encoding for these files.
-  const text = bytes.toString()
-  return Buffer.from(text).equals(bytes) ? text : bytes.toString('latin1')
+  return marked !== undefined || isUtf8(bytes) ? new TextDecoder(marked).decode(bytes) : bytes.toString('latin1')
 }
 
 /** A line goes on if it ends in an odd number of backslashes. Spaces after one are an accident of pasting. */

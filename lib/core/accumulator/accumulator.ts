@@ -2,6 +2,13 @@ import { payloadBytes, type RecordFields } from '../../../protocol/record.ts'
 import { ProducerError } from '../../api/errors.ts'
 import type { PartitionInfo, ProducerRecord } from '../../api/records.ts'
 import { kindOf } from '../../config/option-reader.ts'
+import {
+  checkPartition,
+  checkTimestamp,
+  invalidRecord,
+  toBuffer,
+  tooLargeForOption,
+} from '../../config/record-checks.ts'
 import { faultInTopicName, type TopicSettings } from '../../config/settings.ts'
 import type { Runtime } from '../runtime.ts'
 import { type Batch, bufferBytesFor, type Owner, samePolicy, sizeAlone, type Waiter } from './batch.ts'
@@ -9,14 +16,7 @@ import { BatchStore, bookkeepingBytes } from './batch-store.ts'
 import { BATCH_OVERHEAD_BYTES } from './budget.ts'
 import { sizeClassFor } from './buffer-pool.ts'
 import { builtInPartition, customPartition, drawStickyPartition, sticksWithoutKey } from './partitioners.ts'
-import {
-  checkPartition,
-  checkTimestamp,
-  invalidRecord,
-  RecordStager,
-  toBuffer,
-  tooLargeForOption,
-} from './record-stager.ts'
+import { RecordStager } from './record-stager.ts'
 import { type Entry, entriesOf, pieceOf, replace } from './regroup.ts'
 import { NO_PARTITION, type PartitionQueue, Topic } from './topic.ts'
 
@@ -46,7 +46,6 @@ export interface RecordSource {
 export class Accumulator {
   readonly store: BatchStore
   readonly topics = new Map<string, Topic>()
-  acceptedRecords = 0
   /** The serial of the newest batch. */
   lastSerial = 0
   readonly #runtime: Runtime
@@ -109,7 +108,7 @@ export class Accumulator {
         this.#appendWithCare(queue, partition === NO_PARTITION, owner, context, waiter)
       }
     }
-    this.acceptedRecords++
+    this.#runtime.metrics.recordAccepted()
     return topic
   }
 
@@ -142,8 +141,7 @@ export class Accumulator {
       for (const entry of entriesOf(source)) this.#reroute(source, entry)
       replace(this.store, source, [])
     }
-    topic.pastFailures += unrouted.counters?.failedRecords ?? 0
-    topic.unrouted = null
+    topic.dropUnrouted()
   }
 
   forget(topic: Topic): void {
@@ -152,7 +150,7 @@ export class Accumulator {
   }
 
   /** A batch must fit a request, and be small beside the budget, or a writer that obeys could still exhaust it. */
-  batchLimitFor(settings: TopicSettings): number {
+  #batchLimitFor(settings: TopicSettings): number {
     const { maxRequestBytes, maxBufferBytes, clientId, transactionalId } = this.#runtime.settings
     const aroundBytes = REQUEST_OVERHEAD_BYTES + Buffer.byteLength(clientId + (transactionalId ?? ''))
     return Math.max(1, Math.min(settings.batchBytes, maxRequestBytes - aroundBytes, Math.floor(maxBufferBytes / 16)))
@@ -168,7 +166,7 @@ export class Accumulator {
     const fault = faultInTopicName(name)
     if (fault !== null) throw invalidRecord(fault)
     const settings = this.#runtime.settings.topics.get(name) ?? this.#runtime.settings.topicDefaults
-    const topic = new Topic(name, settings, this.batchLimitFor(settings))
+    const topic = new Topic(name, settings, this.#batchLimitFor(settings))
     this.topics.set(name, topic)
     const partitions = this.#listener.knownPartitions(name)
     if (partitions.length > 0) this.route(topic, partitions)
@@ -192,9 +190,7 @@ export class Accumulator {
     const noteBytes = bookkeepingBytes(owner !== batch.lastOwner, context, waiter)
     if (noteBytes > 0 && !(samePolicy(batch.policy, owner.policy) && this.store.budget.allows(queue, noteBytes)))
       return false
-    const addedBytes = batch.tryAppend(fields)
-    if (addedBytes === 0) return false
-    queue.topic.pendingBytes += addedBytes
+    if (!this.store.tryAppend(batch, fields)) return false
     if (noteBytes > 0) this.store.attribute(batch, owner, context, waiter)
     return true
   }

@@ -48,6 +48,9 @@ export function nextBatchState(state: BatchState, input: BatchInput): BatchState
  */
 export type NotFound = 'unwritten' | 'absent' | 'unreadable'
 
+/** What a hang-up says of the size of a request that it cut off. */
+export type HangUp = 'may-be-size' | 'points-to-size'
+
 /** What is known of a batch that some attempt may have stored. */
 export class Doubt {
   /** An attempt got no answer, so a copy may reach the broker at any time. */

@@ -65,6 +65,13 @@ export class BatchStore {
     return batch
   }
 
+  /** Adds `record` if the buffer has room. Returns false, with nothing changed, if not. */
+  tryAppend(batch: Batch, record: RecordFields): boolean {
+    const addedBytes = batch.tryAppend(record)
+    batch.queue.topic.pendingBytes += addedBytes
+    return addedBytes > 0
+  }
+
   /** Adds `record`, whose size must be exact, moving the batch to a larger buffer if need be. */
   extend(batch: Batch, record: RecordFields, admitBytes: number | null): void {
     const { queue, bytes } = batch
@@ -137,6 +144,18 @@ export class BatchStore {
     return ordered
   }
 
+  /** Counts a report that waits for its handler. Negative amounts take that back. */
+  chargeReport(queue: PartitionQueue, pendingBytes: number, heldBytes: number): void {
+    queue.topic.pendingBytes += pendingBytes
+    if (heldBytes > 0) this.budget.charge(queue, heldBytes)
+    else this.budget.refund(queue, -heldBytes)
+  }
+
+  /** A socket or a compression job reads the batch's buffer until `release`. */
+  hold(batch: Batch): void {
+    batch.holds++
+  }
+
   /** Ends one hold. A socket may still be reading a settled batch, so the buffer is reused only after the last. */
   release(batch: Batch): void {
     if (--batch.holds > 0) return
@@ -162,7 +181,7 @@ export class BatchStore {
   #append(batch: Batch, record: RecordFields, size: number): void {
     const { topic } = batch.queue
     batch.roomBytes = Math.max(size, Math.min(topic.batchLimitBytes, batch.bytes.length - RECORD_SLACK_BYTES))
-    topic.pendingBytes += batch.tryAppend(record)
+    this.tryAppend(batch, record)
     invariant(batch.rawBytes === size, 'a record is as large as predicted')
   }
 }

@@ -10,10 +10,10 @@ import {
 } from '../../../protocol/record.ts'
 import { BATCH_HEADER_BYTES } from '../../../protocol/record-batch.ts'
 import type { ProducerError } from '../../api/errors.ts'
-import type { BatchState, Doubt } from './batch-state.ts'
+import type { BatchState, Doubt, HangUp } from './batch-state.ts'
 import type { PartitionQueue, Topic } from './topic.ts'
 
-/** How patient a scope is. Only records on equal terms share a batch. */
+/** How patient a scope is. Only records with equal policies share a batch. */
 export interface DeliveryPolicy {
   /** `null` for the topic's own. */
   readonly deliveryTimeoutMs: number | null
@@ -67,8 +67,17 @@ export type Refused =
   /** `culprits` has the positions of the bad records, if the broker named them. */
   | { readonly kind: 'invalid'; readonly error: ProducerError; readonly culprits: ReadonlySet<number> }
 
-/** The broker's last word on a batch, kept until the batches before it have settled. */
-export type Ruling = Stored | Refused | { readonly kind: 'out-of-sequence'; readonly error: ProducerError }
+/** What one attempt came to. `retry` leaves the batch as it is. */
+export type ProduceResult =
+  | (Stored & {
+      /** The time in the acknowledgement, or -1. An answer that says only "a repeat" has none. */
+      readonly brokerTimeMs?: number
+    })
+  | ((Refused | { readonly kind: 'out-of-sequence' | 'retry'; readonly error: ProducerError }) & {
+      /** Set if this attempt may have stored the batch. With no answer (`'maybe-later'`), it may yet do so. */
+      readonly written?: 'maybe' | 'maybe-later'
+      readonly hangUp?: HangUp
+    })
 
 /** The batch whose sound records another carries, and the errors of the rest by their positions in it. */
 export interface Sifted {
@@ -119,7 +128,7 @@ export class Batch {
 
   phase: 'open' | 'sealed' | 'compressing' | 'final' | 'gone' = 'open'
   codec: Codec = 'none'
-  /** Known once packed. */
+  /** Known once compressed. */
   wireBytes = 0
 
   /** Given at the first send, and taken back only when the batch is known to be unwritten. */
@@ -136,7 +145,8 @@ export class Batch {
   travelsAlone = false
   /** Its owners were told `unknown` at its deadline, but it keeps its place, as others' sequences depend on it. */
   isReported = false
-  ruling: Ruling | null = null
+  /** The last word on it, kept until the batches before it have settled. */
+  produceResult: ProduceResult | null = null
 
   /** The first record must be appended next. */
   constructor(queue: PartitionQueue, bytes: Buffer, owner: Owner, serial: number, acceptedAtMs: number) {
@@ -206,6 +216,10 @@ export class Batch {
       return readRecords(raw, count, baseTimestampMs)
     }
   }
+}
+
+export function halfTimeMs({ acceptedAtMs, deadlineMs }: Batch): number {
+  return (acceptedAtMs + deadlineMs) / 2
 }
 
 /** The buffer that a batch of `rawBytes` needs. */

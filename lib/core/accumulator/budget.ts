@@ -6,17 +6,6 @@ export const BATCH_OVERHEAD_BYTES = 640
 export const WAITER_BYTES = 384
 export const RUN_BYTES = 16
 export const CONTEXT_BYTES = 8
-export const REPORT_BYTES = 256
-export const HOOK_BYTES = 192
-export const FLUSH_BYTES = 512
-/** For each scope's records between two flushes. */
-export const FLUSH_GROUP_BYTES = 192
-/** A scope is charged these, as far as it has them, while it has records pending. */
-export const SCOPE_BYTES = 512
-export const HANDLER_BYTES = 384
-export const DRAIN_BYTES = 1024
-export const SEND_ALL_BYTES = 2048
-export const STREAM_BYTES = 1024
 /** A topic's own state and its metadata, while it holds anything. The first few are part of the producer's fixed size. */
 const TOPIC_BYTES = 1792
 const UNCHARGED_TOPICS = 8

@@ -1,20 +1,13 @@
 import type { PartitionInfo } from '../../api/records.ts'
 import type { TopicSettings } from '../../config/settings.ts'
+import type { PartitionCounters } from '../metrics.ts'
 import type { Batch } from './batch.ts'
 import { BatchList } from './batch-list.ts'
 
 /** The partition of records that wait for their topic's partitions to be known. */
 export const NO_PARTITION = -1
-
-/** Counted as batches settle, for as long as the topic is remembered. */
-export class BatchCounters {
-  deliveredRecords = 0
-  failedRecords = 0
-  deliveredBatches = 0
-  rawBytes = 0
-  wireBytes = 0
-  retries = 0
-}
+/** A topic's batches are never sized below this on account of a refusal. */
+const MIN_LEARNED_LIMIT_BYTES = 256
 
 /** One partition's batches, oldest first. A batch stays here until it settles, through every retry. */
 export class PartitionQueue {
@@ -27,7 +20,7 @@ export class PartitionQueue {
   usualBytes = 0
   /** What the budget is charged for this queue. */
   heldBytes = 0
-  counters: BatchCounters | null = null
+  counters: Readonly<PartitionCounters> | null = null
 
   constructor(topic: Topic, partition: number) {
     this.topic = topic
@@ -51,6 +44,7 @@ export class Topic {
   unrouted: PartitionQueue | null = new PartitionQueue(this, NO_PARTITION)
   /** The size at which a batch is sealed. It falls when the broker refuses one as too large. */
   batchLimitBytes: number
+  readonly #maxBatchLimitBytes: number
   /** Encoded bytes and bookkeeping that have not settled or been reported. This is what the high-water mark bounds. */
   pendingBytes = 0
   /** What the budget is charged for this topic, and how much of that came from its reserve. */
@@ -74,6 +68,23 @@ export class Topic {
     this.name = name
     this.settings = settings
     this.batchLimitBytes = batchLimitBytes
+    this.#maxBatchLimitBytes = batchLimitBytes
+  }
+
+  /** The broker has refused a batch of this size. That only sizes later batches: it still judges each record. */
+  lowerBatchLimit(refusedBytes: number): void {
+    this.batchLimitBytes = Math.min(this.batchLimitBytes, Math.max(MIN_LEARNED_LIMIT_BYTES, refusedBytes >> 1))
+  }
+
+  /** The topic's limit may have been raised since a batch was refused. */
+  relaxBatchLimit(): void {
+    this.batchLimitBytes = Math.min(this.batchLimitBytes * 2, this.#maxBatchLimitBytes)
+  }
+
+  /** Every record that waited for the partitions has one now. */
+  dropUnrouted(): void {
+    this.pastFailures += this.unrouted?.counters?.failedRecords ?? 0
+    this.unrouted = null
   }
 
   queueFor(partition: number): PartitionQueue {

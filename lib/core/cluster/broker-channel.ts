@@ -1,5 +1,6 @@
 import { API_VERSIONS, FIRST_ADDRESSED_VERSION } from '../../../protocol/api/api-versions.ts'
 import type { ProducerError } from '../../api/errors.ts'
+import { Backoff, backoffMs } from '../backoff.ts'
 import type { Runtime } from '../runtime.ts'
 import { Connection, type ConnectionListener, type Stage } from './connection.ts'
 import type { Continuity } from './continuity.ts'
@@ -28,14 +29,13 @@ export interface ChannelListener {
 export class BrokerChannel {
   readonly node: Node
   connection: Connection | null = null
-  /** Connections lost or refused since the node last answered. */
-  failures = 0
+  /** Counts the connections lost or refused since the node last answered. */
+  readonly #backoff: Backoff
   /** The last of those. */
   lastFault: ProducerError | null = null
   /** When the latest dial failed; `null` if it did not. */
   dialFailedAtMs: number | null = null
   dialedAtMs = Number.NEGATIVE_INFINITY
-  retryAtMs = Number.NEGATIVE_INFINITY
   /** This connection's run of answers that brought no progress, and when the last came. */
   fruitlessAnswers = 0
   passedOverAtMs = Number.NEGATIVE_INFINITY
@@ -57,6 +57,15 @@ export class BrokerChannel {
     this.node = node
     this.#runtime = runtime
     this.#listener = listener
+    this.#backoff = new Backoff(runtime.scheduler)
+  }
+
+  get failures(): number {
+    return this.#backoff.failures
+  }
+
+  get retryAtMs(): number {
+    return this.#backoff.untilMs
   }
 
   /** The connection, if it can take a request now. This is the moment of use, so a stale one is retired here. */
@@ -72,9 +81,7 @@ export class BrokerChannel {
   demand(): Connection | null {
     const connection = this.usable()
     if (connection !== null || this.connection !== null || this.retired) return connection
-    const { scheduler } = this.#runtime
-    if (scheduler.nowMs < this.retryAtMs) scheduler.pumpBy(this.retryAtMs)
-    else this.#dial()
+    if (!this.#backoff.postpones()) this.#dial()
     return null
   }
 
@@ -137,7 +144,7 @@ export class BrokerChannel {
 
   readonly #events: ConnectionListener = {
     ready: (connection): void => {
-      const { label, id, counters } = this.node
+      const { label, id } = this.node
       connection.serial = this.#listener.continuity.connected()
       this.#checksAddress = (connection.versionOf(API_VERSIONS) ?? 0) >= FIRST_ADDRESSED_VERSION
       this.fruitlessAnswers = 0
@@ -145,13 +152,13 @@ export class BrokerChannel {
       this.passedOverAtMs = Number.NEGATIVE_INFINITY
       this.dialFailedAtMs = null
       this.#usesOldestApiVersions = false
-      counters.connects++
+      this.#runtime.metrics.countOn(this.node, 'connects')
       this.#runtime.events.emit('connect', { broker: label, brokerId: id })
       this.#runtime.events.log('debug', `Connected to ${label}.`)
     },
     answered: (connection): void => {
       this.#listener.continuity.answered(connection.serial)
-      this.failures = 0
+      this.#backoff.succeed()
       this.lastFault = null
       this.#listener.answered(this.node)
     },
@@ -178,7 +185,7 @@ export class BrokerChannel {
     if (fault === null || !wasCurrent) return
     if (wasReady && connection.inFlight === 0 && !isMisrouted) {
       // Brokers close idle connections as a matter of course. The backoff is for one that does so at once, every time.
-      if (during === 'first-request') this.retryAtMs = scheduler.backoffUntilMs(++this.failures)
+      if (during === 'first-request') this.#backoff.fail()
       events.log('debug', fault.message)
       return
     }
@@ -190,8 +197,8 @@ export class BrokerChannel {
       return
     }
     this.lastFault = wasReady || this.node.counters.connects > 0 ? fault : explainAdvertised(this.node, fault)
-    this.retryAtMs = scheduler.backoffUntilMs(Math.max(++this.failures, this.#misroutes))
-    this.node.counters.errors++
+    this.#backoff.fail(backoffMs(Math.max(1, this.#misroutes)))
+    this.#runtime.metrics.countOn(this.node, 'errors')
     this.node.hasHungUp ||= wasReady
     events.log(this.failures === 1 ? 'warn' : 'debug', this.lastFault.message)
     // A listener that wants SASL completes the handshake and hangs up on the first real request.

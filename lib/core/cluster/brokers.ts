@@ -2,11 +2,12 @@ import type { BrokerEndpoint } from '../../../protocol/api/api.ts'
 import { messageOf, ProducerError } from '../../api/errors.ts'
 import { formatAddress } from '../../config/addresses.ts'
 import type { Address } from '../../host.ts'
+import { Backoff } from '../backoff.ts'
 import type { Runtime } from '../runtime.ts'
 import { NEVER } from '../scheduler.ts'
 import { BrokerChannel, type ChannelListener } from './broker-channel.ts'
 import type { Connection } from './connection.ts'
-import { Continuity } from './continuity.ts'
+import { Continuity, type ContinuityListener } from './continuity.ts'
 import { misroutedFault, Node } from './node.ts'
 
 /** A dial or a request that has taken this long no longer keeps us from trying another broker. */
@@ -18,9 +19,17 @@ const DEFECTION_MS = 60_000
 
 /** A broker's two connections: high-priority topics have their own, so that they never queue behind bulk requests. */
 export interface Broker {
-  readonly node: Node
   readonly normal: BrokerChannel
   readonly high: BrokerChannel
+}
+
+export interface BrokersListener extends ContinuityListener {
+  /** A broker has left the cluster, or moved. */
+  brokerLeft(): void
+  /** This broker may have hung up because it leads no longer. */
+  hungUp(id: number): void
+  /** A fault that waiting cannot mend, such as a wrong password. */
+  failed(error: ProducerError): void
 }
 
 /** Of two with a usable connection: the one passed over longer ago, or else the less busy. */
@@ -32,29 +41,27 @@ function isBetter(one: BrokerChannel, other: BrokerChannel): boolean {
 /** The seeds and the brokers that metadata names, and whether any of them can be reached. */
 export class Brokers implements ChannelListener {
   readonly byId = new Map<number, Broker>()
-  readonly continuity = new Continuity()
+  readonly continuity: Continuity
   state: 'idle' | 'online' | 'offline' = 'idle'
   everAnswered = false
   /** Why the latest dial failed. Cleared by any answer. */
   lastFault: ProducerError | null = null
-  /** A fault that waiting cannot mend, such as a wrong password. The engine takes it and fails what waits. */
-  fatalError: ProducerError | null = null
-  /** The ids of brokers that may have hung up because they lead no longer. The engine takes them. */
-  readonly suspects: number[] = []
-  /** Rises whenever a broker leaves or moves. */
-  generation = 0
+  readonly #listener: BrokersListener
   readonly #runtime: Runtime
   readonly #connections = new Set<Connection>()
   #seeds = new Map<string, BrokerChannel>()
   #resolving = false
   #resolvedAtMs = Number.NEGATIVE_INFINITY
-  #resolveAtMs = Number.NEGATIVE_INFINITY
-  #resolveFailures = 0
+  readonly #resolveBackoff: Backoff
+  #resolveFailed = false
   #nextSpareDialAtMs = Number.NEGATIVE_INFINITY
   /** The first and the latest of a run of answers in which a seed named another cluster. */
   #strangers: { readonly sinceMs: number; readonly atMs: number } | null = null
 
-  constructor(runtime: Runtime) {
+  constructor(runtime: Runtime, listener: BrokersListener) {
+    this.continuity = new Continuity(listener)
+    this.#listener = listener
+    this.#resolveBackoff = new Backoff(runtime.scheduler)
     this.#runtime = runtime
   }
 
@@ -120,7 +127,7 @@ export class Brokers implements ChannelListener {
 
   /** Whether every broker and seed has failed a dial since `sinceMs`. */
   allFailedSince(sinceMs: number): boolean {
-    if (this.#seeds.size === 0 && (this.#resolveFailures === 0 || this.#resolvedAtMs < sinceMs)) return false
+    if (this.#seeds.size === 0 && (!this.#resolveFailed || this.#resolvedAtMs < sinceMs)) return false
     return this.#candidates().every(({ dialFailedAtMs }) => dialFailedAtMs !== null && dialFailedAtMs >= sinceMs)
   }
 
@@ -134,13 +141,12 @@ export class Brokers implements ChannelListener {
   /** Takes one broker's address. Returns null for one that cannot be dialled. */
   learn({ nodeId, host, port }: Address & { nodeId: number }, source: Node): Broker | null {
     const known = this.byId.get(nodeId)
-    if (known?.node.address.host === host && known.node.address.port === port) return known
+    if (known?.normal.node.address.host === host && known.normal.node.address.port === port) return known
     this.#remove(nodeId)
     if (host === '' || port < 1 || port > 65_535) return null
     const seed = this.#seeds.get(formatAddress({ host, port }))
     const node = new Node({ host, port }, nodeId, source.label, seed?.node.counters)
     const broker = {
-      node,
       normal: new BrokerChannel(this.#runtime, node, this),
       high: new BrokerChannel(this.#runtime, node, this),
     }
@@ -181,16 +187,16 @@ export class Brokers implements ChannelListener {
   }
 
   hungUp({ id }: Node): void {
-    if (id !== null) this.suspects.push(id)
+    if (id !== null) this.#listener.hungUp(id)
   }
 
   dialFailed(fault: ProducerError): void {
     this.#nextSpareDialAtMs = -NEVER
     this.#noteFailure(fault)
     if (this.everAnswered || fault.retriable) return
-    // One seed's verdict on the credentials holds for all. Other faults may be that seed's alone.
+    // One seed's refusal of the credentials holds for all. Other faults may be that seed's alone.
     const allRefuse = this.#candidates().every(({ lastFault }) => lastFault !== null && !lastFault.retriable)
-    if (fault.code === 'AUTHENTICATION_FAILED' || allRefuse) this.fatalError = fault
+    if (fault.code === 'AUTHENTICATION_FAILED' || allRefuse) this.#listener.failed(fault)
   }
 
   #noteFailure(fault: ProducerError): void {
@@ -272,11 +278,7 @@ export class Brokers implements ChannelListener {
       ({ dialFailedAtMs, givenUpAtMs, node }) =>
         Math.max(dialFailedAtMs ?? -NEVER, givenUpAtMs, unhelpful.get(node.label) ?? -NEVER) > this.#resolvedAtMs,
     )
-    if (this.#resolving || !spent) return
-    if (scheduler.nowMs < this.#resolveAtMs) {
-      scheduler.pumpBy(this.#resolveAtMs)
-      return
-    }
+    if (this.#resolving || !spent || this.#resolveBackoff.postpones()) return
     this.#resolving = true
     host.resolveSeeds((result) => scheduler.handle(() => this.#takeSeeds(result)))
   }
@@ -285,8 +287,10 @@ export class Brokers implements ChannelListener {
     const { scheduler } = this.#runtime
     this.#resolving = false
     this.#resolvedAtMs = scheduler.nowMs
-    this.#resolveFailures = result instanceof Error ? this.#resolveFailures + 1 : 0
-    this.#resolveAtMs = scheduler.backoffUntilMs(this.#resolveFailures + 1)
+    this.#resolveFailed = result instanceof Error
+    // Even a good answer is not asked for again at once.
+    if (!this.#resolveFailed) this.#resolveBackoff.succeed()
+    this.#resolveBackoff.fail()
     if (result instanceof Error) {
       const message = `The brokers function failed: ${messageOf(result)}`
       this.#noteFailure(new ProducerError('CONNECTION_FAILED', message, { retriable: true, cause: result }))
@@ -306,7 +310,7 @@ export class Brokers implements ChannelListener {
     const broker = this.byId.get(id)
     if (broker === undefined) return
     this.byId.delete(id)
-    this.generation++
+    this.#listener.brokerLeft()
     broker.normal.retire()
     broker.high.retire()
   }

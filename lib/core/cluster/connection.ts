@@ -3,10 +3,11 @@ import { API_VERSIONS } from '../../../protocol/api/api-versions.ts'
 import { decodeResponse, encodeRequest, FrameReader, ProtocolError } from '../../../protocol/frame.ts'
 import { type BrokerVersions, chooseVersion } from '../../../protocol/versions.ts'
 import { ProducerError } from '../../api/errors.ts'
+import { SOFTWARE } from '../../config/software.ts'
 import type { Link } from '../../host.ts'
 import type { Runtime } from '../runtime.ts'
 import { Alarm, NEVER } from '../scheduler.ts'
-import { type Agreement, type Greeting, SOFTWARE, shakeHands } from './handshake.ts'
+import { type Agreement, type Greeting, shakeHands } from './handshake.ts'
 import { closedFault, connectionFault, type Node } from './node.ts'
 
 /** Until the node has shown itself to be Kafka, a reply may claim no more than this. */
@@ -199,7 +200,7 @@ export class Connection {
     this.#link.destroy()
     this.#schedule()
     this.timedOut = timedOut
-    if (timedOut) this.node.counters.timeouts++
+    if (timedOut) this.#runtime.metrics.countOn(this.node, 'timeouts')
     this.#listener.closed(this, fault, this.stage)
     for (const pending of [...this.#pending.splice(0), ...this.#unwritten.splice(0)]) {
       this.#finish(pending, fault ?? connectionFault(this.node, `The connection to ${this.node.label} was closed.`))
@@ -220,8 +221,8 @@ export class Connection {
     let bytes = 0
     for (const chunk of chunks) bytes += chunk.length
     list.push({ api, version, correlationId, bytes, sentAtMs: this.#runtime.scheduler.nowMs, done })
-    this.node.counters.requests++
-    this.node.counters.sentBytes += bytes
+    this.#runtime.metrics.countOn(this.node, 'requests')
+    this.#runtime.metrics.countOn(this.node, 'sentBytes', bytes)
     this.#link.write(chunks, released)
     this.#schedule()
   }
@@ -247,7 +248,7 @@ export class Connection {
     const response = decodeResponse(api, version, frame)
     this.heardAtMs = scheduler.nowMs
     this.#heardAtWallClockMs = host.wallClockMs()
-    this.node.counters.roundTripMs = scheduler.nowMs - sentAtMs
+    this.#runtime.metrics.requestAnswered(this.node, scheduler.nowMs - sentAtMs)
     if (response.throttleTimeMs > 0) this.#throttle(response.throttleTimeMs, version >= api.firstClientThrottleVersion)
     if (this.state !== 'connecting') {
       this.stage = 'work'
@@ -261,7 +262,7 @@ export class Connection {
   #throttle(askedMs: number, pauses: boolean): void {
     const { scheduler, events } = this.#runtime
     const throttleTimeMs = Math.min(askedMs, MAX_THROTTLE_MS)
-    this.node.counters.throttleTimeMs += throttleTimeMs
+    this.#runtime.metrics.countOn(this.node, 'throttleTimeMs', throttleTimeMs)
     this.throttledUntilMs = Math.max(this.throttledUntilMs, scheduler.nowMs + (pauses ? throttleTimeMs : 0))
     events.emit('throttle', { broker: this.node.label, brokerId: this.node.id, throttleTimeMs })
     events.log('warn', `Broker ${this.node.label} is throttling this client, which is over its quota.`)

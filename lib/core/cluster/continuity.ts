@@ -18,12 +18,16 @@ export class Continuity {
   clusterId: string | null = null
   /** The serial of the newest connection to complete its handshake. */
   lastSerial = 0
-  listener: ContinuityListener | null = null
+  readonly #listener: ContinuityListener
   /** The connections up to this serial were open at a loss, and none of them has answered since. */
   #doubtedThrough = 0
   /** For each break that no older connection has bridged by answering later, the last serial before it. Ascending. */
   readonly #breaks: number[] = []
   #lastForgottenBreak = 0
+
+  constructor(listener: ContinuityListener) {
+    this.#listener = listener
+  }
 
   /** Returns the connection's serial. */
   connected(): number {
@@ -31,7 +35,7 @@ export class Continuity {
       this.#doubtedThrough = 0
       if (this.#breaks.push(this.lastSerial) > MAX_BRIDGEABLE_BREAKS)
         this.#lastForgottenBreak = this.#breaks.shift() as number
-      this.listener?.continuityBroken()
+      this.#listener.continuityBroken()
     }
     return ++this.lastSerial
   }
@@ -49,12 +53,12 @@ export class Continuity {
   adopt(clusterId: string): void {
     const isOther = this.clusterId !== null && clusterId !== this.clusterId
     this.clusterId = clusterId
-    if (isOther) this.listener?.clusterReplaced('cluster-id')
+    if (isOther) this.#listener.clusterReplaced('cluster-id')
   }
 
   /** A topic has a new id. The last connection to give the old one had this serial. */
   topicRecreated(confirmedSerial: number): void {
-    if (confirmedSerial > (this.#breaks.at(-1) ?? this.#lastForgottenBreak)) this.listener?.continuityBroken()
-    else this.listener?.clusterReplaced('topic-id')
+    if (confirmedSerial > (this.#breaks.at(-1) ?? this.#lastForgottenBreak)) this.#listener.continuityBroken()
+    else this.#listener.clusterReplaced('topic-id')
   }
 }

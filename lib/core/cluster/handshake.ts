@@ -17,11 +17,10 @@ import {
 } from '../../../protocol/error-codes.ts'
 import { type BrokerVersions, chooseVersion } from '../../../protocol/versions.ts'
 import { messageOf, ProducerError, withDetails } from '../../api/errors.ts'
+import { SOFTWARE } from '../../config/software.ts'
 import type { Login } from '../../host.ts'
 import type { Runtime } from '../runtime.ts'
 import { brokerError, connectionFault, misroutedFault, type Node } from './node.ts'
-
-export const SOFTWARE = { softwareName: 'millrace', softwareVersion: '0.1.0' }
 
 /** Seeds that did not say that they require SASL. They are not asked twice, as some may hang up on the question. */
 const askedAboutLogin = new WeakSet<Node>()

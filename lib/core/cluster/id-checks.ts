@@ -1,6 +1,7 @@
 import { METADATA, type MetadataResponse } from '../../../protocol/api/metadata.ts'
 import { NONE, UNKNOWN_TOPIC_OR_PARTITION } from '../../../protocol/error-codes.ts'
 import { ProducerError } from '../../api/errors.ts'
+import { Backoff } from '../backoff.ts'
 import type { Runtime } from '../runtime.ts'
 import type { Brokers } from './brokers.ts'
 import type { Connection } from './connection.ts'
@@ -8,13 +9,12 @@ import { brokerError } from './node.ts'
 import type { TopicMetadata } from './topic-metadata.ts'
 
 /** What is known of the cluster behind one connection. */
-class Check {
-  readonly passed = new WeakSet<TopicMetadata>()
-  readonly wanted = new Set<TopicMetadata>()
-  isAsking = false
-  failures = 0
-  retryAtMs = Number.NEGATIVE_INFINITY
-  fault: ProducerError | null = null
+interface Check {
+  readonly passed: WeakSet<TopicMetadata>
+  readonly wanted: Set<TopicMetadata>
+  readonly backoff: Backoff
+  isAsking: boolean
+  fault: ProducerError | null
 }
 
 /** The owner of the topic views, which hears of an answer that does not agree with them. */
@@ -68,8 +68,7 @@ export class IdChecks {
     for (const connection of this.#due) {
       const check = this.#checkOf(connection)
       if (connection.state !== 'ready') scheduler.requestPump()
-      else if (scheduler.nowMs < check.retryAtMs) scheduler.pumpBy(check.retryAtMs)
-      else if (!check.isAsking) this.#ask(connection, check)
+      else if (!check.isAsking && !check.backoff.postpones()) this.#ask(connection, check)
     }
     this.#due.clear()
   }
@@ -77,7 +76,13 @@ export class IdChecks {
   #checkOf(connection: Connection): Check {
     let check = this.#checks.get(connection)
     if (check === undefined) {
-      check = new Check()
+      check = {
+        passed: new WeakSet(),
+        wanted: new Set(),
+        backoff: new Backoff(this.#runtime.scheduler),
+        isAsking: false,
+        fault: null,
+      }
       this.#checks.set(connection, check)
     }
     return check
@@ -97,7 +102,7 @@ export class IdChecks {
       }
       check.fault = this.#compare(connection, response, topics, askedAtMs)
       if (check.fault === null) return
-      check.retryAtMs = this.#runtime.scheduler.backoffUntilMs(++check.failures)
+      check.backoff.fail()
       this.#brokers.refusedWrites(connection)
     })
   }

@@ -1,8 +1,9 @@
 import { METADATA, type MetadataResponse } from '../../../protocol/api/metadata.ts'
 import { NONE, REBOOTSTRAP_REQUIRED } from '../../../protocol/error-codes.ts'
 import { ProducerError } from '../../api/errors.ts'
+import { Backoff, backoffMs } from '../backoff.ts'
 import type { Runtime } from '../runtime.ts'
-import { Alarm, backoffMs, NEVER } from '../scheduler.ts'
+import { Alarm, NEVER } from '../scheduler.ts'
 import { type Brokers, PATIENCE_MS } from './brokers.ts'
 import type { Connection } from './connection.ts'
 import { type IdCheckListener, IdChecks } from './id-checks.ts'
@@ -19,8 +20,6 @@ const REFUSED_PROBE_INTERVAL_MS = 30_000
 /** Keeps the topic views and the broker list fresh, with one request for all that is wanted. */
 export class MetadataCache implements IdCheckListener {
   readonly topics = new Map<string, TopicMetadata>()
-  /** Views that have changed since the engine last looked. */
-  readonly updated = new Set<TopicMetadata>()
   readonly checks: IdChecks
   /** When the last good reply was asked for. */
   askedAtMs = Number.NEGATIVE_INFINITY
@@ -36,11 +35,13 @@ export class MetadataCache implements IdCheckListener {
   /** When the first of the wanted views may be asked for. */
   #dueAtMs = NEVER
   #lastAskedAtMs = Number.NEGATIVE_INFINITY
-  #failures = 0
-  #retryAtMs = Number.NEGATIVE_INFINITY
+  readonly #backoff: Backoff
+  readonly #onChange: (topicMetadata: TopicMetadata) => void
   #probeAtMs = NEVER
 
-  constructor(runtime: Runtime, brokers: Brokers) {
+  constructor(runtime: Runtime, brokers: Brokers, onChange: (topicMetadata: TopicMetadata) => void) {
+    this.#onChange = onChange
+    this.#backoff = new Backoff(runtime.scheduler)
     this.#runtime = runtime
     this.#brokers = brokers
     this.checks = new IdChecks(runtime, brokers, this)
@@ -74,7 +75,7 @@ export class MetadataCache implements IdCheckListener {
    * the broker's partitions wait until the cluster has named their leaders again.
    */
   doubtLeader(id: number): void {
-    for (const topicMetadata of this.topics.values()) if (topicMetadata.doubtLeader(id)) this.updated.add(topicMetadata)
+    for (const topicMetadata of this.topics.values()) if (topicMetadata.doubtLeader(id)) this.#onChange(topicMetadata)
   }
 
   forget(topicMetadata: TopicMetadata): void {
@@ -92,7 +93,7 @@ export class MetadataCache implements IdCheckListener {
     else this.#probeAtMs = NEVER
     if (this.#dueAtMs === NEVER) return
     const patientUntilMs = this.#asking.size > 0 ? this.#lastAskedAtMs + PATIENCE_MS * 2 : Number.NEGATIVE_INFINITY
-    const atMs = Math.max(this.#dueAtMs, this.#retryAtMs, patientUntilMs)
+    const atMs = Math.max(this.#dueAtMs, this.#backoff.untilMs, patientUntilMs)
     if (scheduler.nowMs < atMs) {
       scheduler.pumpBy(atMs)
       return
@@ -148,7 +149,7 @@ export class MetadataCache implements IdCheckListener {
 
   #fail(fault: ProducerError | null): void {
     this.lastFault = fault
-    this.#retryAtMs = this.#runtime.scheduler.backoffUntilMs(++this.#failures)
+    this.#backoff.fail()
   }
 
   /** Forgets what another cluster said of the topics. Returns whether there was such a change. */
@@ -158,9 +159,8 @@ export class MetadataCache implements IdCheckListener {
     if (!isOther) return false
     for (const topicMetadata of this.topics.values()) {
       topicMetadata.forgetCluster()
-      this.updated.add(topicMetadata)
+      this.#onChange(topicMetadata)
     }
-    this.#runtime.scheduler.requestPump()
     return true
   }
 
@@ -178,7 +178,7 @@ export class MetadataCache implements IdCheckListener {
     const trustsEpochs = (connection.versionOf(METADATA) as number) >= FIRST_TRUSTED_EPOCH_VERSION
     this.askedAtMs = askedAtMs
     this.lastFault = null
-    this.#failures = 0
+    this.#backoff.succeed()
     const replies = new Map(response.topics.map((topic) => [topic.name, topic]))
     const jitter = scheduler.jitter()
     const news = new Set<News>()
@@ -205,7 +205,7 @@ export class MetadataCache implements IdCheckListener {
         )
       }
       this.#wanted.delete(topicMetadata)
-      this.updated.add(topicMetadata)
+      this.#onChange(topicMetadata)
     }
     // A broker that is behind on topics is behind on brokers too.
     if (!news.has('stale') || this.#brokers.byId.size === 0) this.#brokers.replace(response.brokers, connection.node)

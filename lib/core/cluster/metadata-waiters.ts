@@ -1,6 +1,7 @@
 import { ProducerError } from '../../api/errors.ts'
 import type { Runtime } from '../runtime.ts'
-import { Alarm, NEVER } from '../scheduler.ts'
+import { NEVER } from '../scheduler.ts'
+import { type Done, TimedCalls } from '../timed-calls.ts'
 import type { Broker, Brokers } from './brokers.ts'
 import type { MetadataCache } from './metadata-cache.ts'
 import type { TopicMetadata } from './topic-metadata.ts'
@@ -11,12 +12,11 @@ export interface Question {
   /** A health check takes nothing from the cache, and goes on to connect to the leaders. */
   readonly checksHealth: boolean
   readonly timeoutMs: number
-  done(error: ProducerError | null): void
+  readonly done: Done
 }
 
 interface MetadataWaiter extends Question {
   readonly sinceMs: number
-  readonly alarm: Alarm
   /** What stands in the way just now. */
   obstacle: ProducerError | null
 }
@@ -26,12 +26,14 @@ export class MetadataWaiters {
   readonly #runtime: Runtime
   readonly #brokers: Brokers
   readonly #metadata: MetadataCache
-  readonly #open = new Set<MetadataWaiter>()
+  readonly #calls: TimedCalls
+  readonly #open = new Map<MetadataWaiter, Done>()
 
   constructor(runtime: Runtime, brokers: Brokers, metadata: MetadataCache) {
     this.#runtime = runtime
     this.#brokers = brokers
     this.#metadata = metadata
+    this.#calls = new TimedCalls(runtime.scheduler)
   }
 
   get size(): number {
@@ -39,27 +41,26 @@ export class MetadataWaiters {
   }
 
   ask(question: Question): void {
-    const { scheduler, host } = this.#runtime
-    const waiter: MetadataWaiter = {
-      ...question,
-      sinceMs: host.nowMs(),
-      alarm: new Alarm(() => this.#expire(waiter)),
-      obstacle: null,
+    const waiter: MetadataWaiter = { ...question, sinceMs: this.#runtime.host.nowMs(), obstacle: null }
+    const done: Done = (error) => {
+      this.#open.delete(waiter)
+      question.done(error)
     }
-    this.#open.add(waiter)
-    scheduler.set(waiter.alarm, waiter.sinceMs + question.timeoutMs)
-    scheduler.requestPump()
+    this.#open.set(
+      waiter,
+      this.#calls.add(question.timeoutMs, done, () => waiter.obstacle ?? this.#silence(waiter)),
+    )
   }
 
   pump(): void {
-    for (const waiter of this.#open) {
+    for (const [waiter, done] of this.#open) {
       const answer = this.#pursue(waiter)
-      if (answer !== 'wait') this.#finish(waiter, answer)
+      if (answer !== 'wait') done(answer)
     }
   }
 
   failAll(error: ProducerError): void {
-    for (const waiter of this.#open) this.#finish(waiter, error)
+    this.#calls.failAll(error)
   }
 
   #pursue(waiter: MetadataWaiter): ProducerError | null | 'wait' {
@@ -115,19 +116,9 @@ export class MetadataWaiters {
     return 'wait'
   }
 
-  #expire(waiter: MetadataWaiter): void {
+  #silence(waiter: MetadataWaiter): ProducerError {
     const cause = this.#brokers.lastFault ?? this.#metadata.lastFault ?? undefined
     const message = `The cluster gave no answer within ${waiter.timeoutMs} ms. ${cause?.message ?? 'Check the addresses, and any firewall or proxy on the way.'}`
-    this.#finish(
-      waiter,
-      waiter.obstacle ??
-        new ProducerError('CONNECTION_FAILED', message, { retriable: true, cause, broker: cause?.broker }),
-    )
-  }
-
-  #finish(waiter: MetadataWaiter, error: ProducerError | null): void {
-    if (!this.#open.delete(waiter)) return
-    this.#runtime.scheduler.set(waiter.alarm, NEVER)
-    waiter.done(error)
+    return new ProducerError('CONNECTION_FAILED', message, { retriable: true, cause, broker: cause?.broker })
   }
 }

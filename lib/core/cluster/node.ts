@@ -2,21 +2,11 @@ import { errorName, isRetriable, TRANSACTION_ABORTABLE } from '../../../protocol
 import { type ErrorDetails, ProducerError } from '../../api/errors.ts'
 import { formatAddress } from '../../config/addresses.ts'
 import type { Address } from '../../host.ts'
+import { NodeCounters } from '../metrics.ts'
 import type { Runtime } from '../runtime.ts'
 
 /** A broker's own words are quoted up to this length. */
 const MAX_QUOTED_CHARS = 400
-
-/** A seed and a broker at one address share these. */
-class NodeCounters {
-  requests = 0
-  sentBytes = 0
-  timeouts = 0
-  errors = 0
-  connects = 0
-  throttleTimeMs = 0
-  roundTripMs = 0
-}
 
 /** The far end of some connections: a seed, or a broker at the address that it advertises. */
 export class Node {
@@ -26,11 +16,16 @@ export class Node {
   readonly id: number | null
   /** The node that told us of this one. */
   readonly advertisedBy: string | null
-  readonly counters: NodeCounters
+  readonly counters: Readonly<NodeCounters>
   /** It has completed a handshake and then dropped a request, as a listener that requires SASL does. */
   hasHungUp = false
 
-  constructor({ host, port }: Address, id: number | null, advertisedBy: string | null, counters = new NodeCounters()) {
+  constructor(
+    { host, port }: Address,
+    id: number | null,
+    advertisedBy: string | null,
+    counters: Readonly<NodeCounters> = new NodeCounters(),
+  ) {
     this.counters = counters
     this.address = { host, port }
     this.label = formatAddress(this.address)

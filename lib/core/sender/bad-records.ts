@@ -6,16 +6,8 @@ import { type Entry, entriesOf, groupsOf, pieceOf, replace, split } from '../acc
 
 // Batching must not change a record's result, so a refused batch is taken apart until only its bad records fail.
 
-/** A topic's batches are never sized below this on account of a refusal. */
-const MIN_LEARNED_LIMIT_BYTES = 256
 /** The most that a record takes beside its payload, bar a timestamp far from the first. */
 const RECORD_OVERHEAD_BYTES = 12
-
-/** The topic's limit is below this batch's size. That only sizes later batches: the broker still judges each record. */
-export function learnLimit({ queue: { topic }, rawBytes, count }: Batch): void {
-  if (count > 1)
-    topic.batchLimitBytes = Math.min(topic.batchLimitBytes, Math.max(MIN_LEARNED_LIMIT_BYTES, rawBytes >> 1))
-}
 
 /** Cuts a batch in two, and further where a piece would pass the topic's limit. Returns the pieces. */
 export function halve(store: BatchStore, refused: Batch): Batch[] {

@@ -73,7 +73,7 @@ export class Compressor {
     if (!host.offloadCompression(job, (compressed) => scheduler.handle(() => this.#take(batch, compressed))))
       return false
     batch.phase = 'compressing'
-    batch.holds++
+    this.#accumulator.store.hold(batch)
     this.#jobs.add(batch)
     return true
   }

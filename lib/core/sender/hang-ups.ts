@@ -1,5 +1,6 @@
 import { ProducerError } from '../../api/errors.ts'
 import type { Batch } from '../accumulator/batch.ts'
+import type { HangUp } from '../accumulator/batch-state.ts'
 import type { Connection } from '../cluster/connection.ts'
 
 /** No broker or proxy has a size limit below this. */
@@ -18,9 +19,6 @@ export function isSuspect({ doubt }: Batch): boolean {
 export function isOversize({ doubt }: Batch): boolean {
   return doubt !== null && doubt.sizeHangUps >= MAX_SIZE_HANG_UPS
 }
-
-/** What a hang-up says of the size of a request that it cut off. */
-export type HangUp = 'may-be-size' | 'points-to-size'
 
 export function tooLargeToRead({ wireBytes, queue }: Batch, cause: ProducerError): ProducerError {
   const message =

@@ -2,13 +2,11 @@ import type { ProducerIdentity } from '../../../protocol/api/api.ts'
 import { INIT_PRODUCER_ID, type InitProducerIdResponse } from '../../../protocol/api/init-producer-id.ts'
 import { CLUSTER_AUTHORIZATION_FAILED, NONE } from '../../../protocol/error-codes.ts'
 import { ProducerError } from '../../api/errors.ts'
-import type { Brokers } from '../cluster/brokers.ts'
+import { Backoff } from '../backoff.ts'
 import type { Connection } from '../cluster/connection.ts'
 import { unsupported } from '../cluster/handshake.ts'
-import type { IdChecks } from '../cluster/id-checks.ts'
 import { brokerError } from '../cluster/node.ts'
-import type { Runtime } from '../runtime.ts'
-import type { ProducerIdListener, ProducerIdSource, Standing } from './producer-id-source.ts'
+import type { ProducerIdContext, ProducerIdSource, Standing } from './producer-id-source.ts'
 
 const MAX_EPOCH = 32_767
 const REMEMBERED_IDS = 16
@@ -18,10 +16,7 @@ const OPT_OUT = 'set idempotent: false, and accept that a retry may store a reco
 export class Idempotence implements ProducerIdSource {
   current: ProducerIdentity | null = null
   lastFault: ProducerError | null = null
-  readonly #runtime: Runtime
-  readonly #brokers: Brokers
-  readonly #checks: IdChecks
-  readonly #listener: ProducerIdListener
+  readonly #context: ProducerIdContext
   /** Ids are numbered as they are granted. A fall in standing holds for all up to some number. */
   readonly #grantOf = new WeakMap<ProducerIdentity, number>()
   readonly #recentIds: bigint[] = []
@@ -30,20 +25,20 @@ export class Idempotence implements ProducerIdSource {
   #sharedThrough = 0
   #wanted = false
   #asking = false
-  #failures = 0
-  #retryAtMs = Number.NEGATIVE_INFINITY
+  readonly #backoff: Backoff
 
-  constructor(runtime: Runtime, brokers: Brokers, checks: IdChecks, listener: ProducerIdListener) {
-    this.#runtime = runtime
-    this.#brokers = brokers
-    this.#checks = checks
-    this.#listener = listener
+  constructor(context: ProducerIdContext) {
+    this.#context = context
+    this.#backoff = new Backoff(context.runtime.scheduler)
   }
 
   /** Even a repeat under an old id waits for the new one, which may show that the cluster was replaced. */
-  admits(): boolean {
+  isAdmitted(): boolean {
+    return this.current !== null
+  }
+
+  requestAdmission(): void {
     this.#wanted = this.current === null
-    return !this.#wanted
   }
 
   standingOf(identity: ProducerIdentity): Standing {
@@ -66,7 +61,7 @@ export class Idempotence implements ProducerIdSource {
   continuityBroken(): void {
     this.#unconfirmedThrough = this.#lastGrant
     this.current = null
-    this.#listener.standingFell()
+    this.#context.standingFell()
   }
 
   clusterReplaced(): void {
@@ -77,20 +72,16 @@ export class Idempotence implements ProducerIdSource {
   bumpEpoch(identity: ProducerIdentity): void {
     if (identity !== this.current) return
     this.current = this.successorOf(identity)
-    this.#runtime.host.reached?.(this.current === null ? 'new-producer-id' : 'epoch-bump')
+    this.#context.runtime.host.reached?.(this.current === null ? 'new-producer-id' : 'epoch-bump')
   }
 
   pump(urgent: boolean): void {
-    const { scheduler, settings } = this.#runtime
-    if (!this.#wanted || this.#asking || !urgent) return
-    if (scheduler.nowMs < this.#retryAtMs) {
-      scheduler.pumpBy(this.#retryAtMs)
-      return
-    }
-    const connection = this.#brokers.anyConnection(true)
+    const { settings } = this.#context.runtime
+    if (!this.#wanted || this.#asking || !urgent || this.#backoff.postpones()) return
+    const connection = this.#context.brokers.anyConnection(true)
     if (connection === null) return
     // The first id is fetched beside the first metadata, not after it.
-    if (this.#brokers.continuity.clusterId !== null && !this.#checks.passes(connection)) return
+    if (this.#context.brokers.continuity.clusterId !== null && !this.#context.checks.passes(connection)) return
     const { node } = connection
     const version = connection.versionOf(INIT_PRODUCER_ID)
     if (version === null) {
@@ -115,7 +106,7 @@ export class Idempotence implements ProducerIdSource {
         null,
         denied ? remedy : '',
       )
-      if (error.retriable) this.#brokers.passOver(connection)
+      if (error.retriable) this.#context.brokers.passOver(connection)
       this.#fail(error, !error.retriable)
     } else if (this.#recentIds.includes(response.identity.id)) {
       // No cluster gives one id twice. The next will not be mistaken for one that our batches already carry.
@@ -127,21 +118,21 @@ export class Idempotence implements ProducerIdSource {
       this.#grantOf.set(this.current, ++this.#lastGrant)
       this.lastFault = null
       this.#wanted = false
-      this.#failures = 0
-      this.#listener.admitted()
+      this.#backoff.succeed()
+      this.#context.admitted()
     }
   }
 
   #share(throughGrant: number): void {
     this.#sharedThrough = Math.max(this.#sharedThrough, throughGrant)
     if (throughGrant === this.#lastGrant) this.current = null
-    this.#listener.standingFell()
+    this.#context.standingFell()
   }
 
   /** Even a final refusal is asked about again for the next record, as a permission can be granted at any time. */
   #fail(error: ProducerError, final: boolean): void {
     this.lastFault = error
-    this.#retryAtMs = this.#runtime.scheduler.backoffUntilMs(++this.#failures, 20)
-    if (final) this.#listener.refused(error)
+    this.#backoff.fail(20)
+    if (final) this.#context.refused(error)
   }
 }

@@ -1,19 +1,25 @@
 import type { ProducerIdentity } from '../../../protocol/api/api.ts'
 import { sequenceAfter, stampBatch } from '../../../protocol/record-batch.ts'
 import { invariant, type ProducerError, withDetails } from '../../api/errors.ts'
-import type { Batch, BatchResult, Refused, Ruling, Stored } from '../accumulator/batch.ts'
+import {
+  type Batch,
+  type BatchResult,
+  halfTimeMs,
+  type ProduceResult,
+  type Refused,
+  type Stored,
+} from '../accumulator/batch.ts'
 import { type BatchInput, Doubt, nextBatchState } from '../accumulator/batch-state.ts'
 import type { BatchStore } from '../accumulator/batch-store.ts'
 import type { PartitionQueue } from '../accumulator/topic.ts'
+import { Backoff } from '../backoff.ts'
 import type { Connection } from '../cluster/connection.ts'
 import type { TopicMetadata } from '../cluster/topic-metadata.ts'
 import type { Runtime } from '../runtime.ts'
-import { Alarm } from '../scheduler.ts'
-import { halve, learnLimit, sift } from './bad-records.ts'
-import type { BrokerQueue } from './broker-queue.ts'
+import { Alarm, NEVER } from '../scheduler.ts'
+import { halve, sift } from './bad-records.ts'
 import { isOversize, tooLargeToRead } from './hang-ups.ts'
 import { type Landmark, LogSearch } from './log-search.ts'
-import type { Verdict } from './produce-result.ts'
 import type { ProducerIdSource, Standing } from './producer-id-source.ts'
 import { lostSequenceWarning, overtaken, replaced, tooOldToRepeat, unconfirmed, unsettled } from './sequence-errors.ts'
 
@@ -35,8 +41,8 @@ export interface SequencerContext {
   readonly halt: ProducerError | null
   /** Tells the batch's owners its result, and leaves it in its queue. */
   report(batch: Batch, result: BatchResult): void
-  /** Has the sequencer looked at again in the next pump. */
-  touch(sequencer: PartitionSequencer): void
+  /** The sequencer needs a review. */
+  touched(sequencer: PartitionSequencer): void
 }
 
 /**
@@ -49,13 +55,13 @@ export interface SequencerContext {
 export class PartitionSequencer {
   readonly queue: PartitionQueue
   readonly topicMetadata: TopicMetadata
-  readonly alarm: Alarm
-  /** Its leader's broker queue, as of the last look. */
-  brokerQueue: BrokerQueue | null = null
-  touched = false
-  /** Counted in its topic's `lateQueues`. */
-  late = false
   readonly #context: SequencerContext
+  readonly #alarm = new Alarm(() => this.touch())
+  /** Counts failed attempts and reads since the last acknowledgement. */
+  readonly #backoff: Backoff
+  #isTouched = false
+  /** A batch is past half its time, so the partition is counted in its topic's `lateQueues`. */
+  #isLate = false
 
   /** Every numbered batch in the queue has this identity, and they come before all others. */
   #identity: ProducerIdentity | null = null
@@ -78,8 +84,6 @@ export class PartitionSequencer {
   /** The last batch known to be stored, under any identity. */
   #lastStored: Landmark | null = null
   #search: LogSearch | null = null
-  #failures = 0
-  #retryAtMs = Number.NEGATIVE_INFINITY
   #lastFault: ProducerError | null = null
   #sentAtMs = Number.NEGATIVE_INFINITY
   #sentAtWallClockMs = 0
@@ -92,7 +96,7 @@ export class PartitionSequencer {
     this.#context = context
     this.queue = queue
     this.topicMetadata = topicMetadata
-    this.alarm = new Alarm(() => context.touch(this))
+    this.#backoff = new Backoff(context.runtime.scheduler)
     this.#incarnation = topicMetadata.incarnation
   }
 
@@ -104,13 +108,12 @@ export class PartitionSequencer {
     return this.#inFlight
   }
 
-  /** Failed attempts and reads since the last acknowledgement. */
   get failures(): number {
-    return this.#failures
+    return this.#backoff.failures
   }
 
   get retryAtMs(): number {
-    return this.#retryAtMs
+    return this.#backoff.untilMs
   }
 
   /** The last real fault, until a batch is acknowledged or none is left. */
@@ -128,13 +131,50 @@ export class PartitionSequencer {
     return this.#search
   }
 
-  /** Takes account of what metadata has said since the last look. */
-  followMetadata(): void {
+  get isTouched(): boolean {
+    return this.#isTouched
+  }
+
+  /** Something has changed for the partition. It sends nothing until it has been reviewed. */
+  touch(): void {
+    if (this.#isTouched) return
+    this.#isTouched = true
+    this.#context.touched(this)
+  }
+
+  /** Has it touched by this time. Each review begins afresh, so whoever still waits asks again after it. */
+  wakeBy(atMs: number): void {
+    if (atMs < this.#alarm.atMs) this.#context.runtime.scheduler.set(this.#alarm, atMs)
+  }
+
+  /** Takes account of what has happened since the last review. */
+  review(): void {
+    this.#isTouched = false
+    this.#followMetadata()
+    this.#settle()
+  }
+
+  /** Fails what is overdue, most urgent first, and sets the alarm for the next deadline or half-way mark. */
+  keepDeadlines(timeoutOf: (sequencer: PartitionSequencer, batch: Batch) => ProducerError): void {
+    const { scheduler } = this.#context.runtime
+    const { batches, topic } = this.queue
+    let batch = batches.mostUrgent
+    for (; batch !== undefined && batch.deadlineMs <= scheduler.dueThroughMs; batch = batches.mostUrgent) {
+      this.stopWaiting(batch, timeoutOf(this, batch))
+      this.#settle()
+    }
+    const isLate = batch !== undefined && halfTimeMs(batch) <= scheduler.nowMs
+    if (isLate !== this.#isLate) topic.lateQueues += isLate ? 1 : -1
+    this.#isLate = isLate
+    scheduler.set(this.#alarm, batch === undefined ? NEVER : isLate ? batch.deadlineMs : halfTimeMs(batch))
+  }
+
+  #followMetadata(): void {
     const { incarnation, leaderEpochs } = this.topicMetadata
     const leaderEpoch = leaderEpochs[this.queue.partition] ?? -1
     if (leaderEpoch === this.#leaderEpoch && incarnation === this.#incarnation) return
     // The fault was the old leader's, so the new one is tried at once.
-    if (leaderEpoch > this.#leaderEpoch) this.#retryAtMs = Number.NEGATIVE_INFINITY
+    if (leaderEpoch > this.#leaderEpoch) this.#backoff.endWait()
     if (incarnation !== this.#incarnation) {
       this.bumpEpoch()
       this.#isOrphaned = this.queue.batches.first?.identity != null
@@ -157,7 +197,7 @@ export class PartitionSequencer {
 
   /** As `next`, for this connection and this moment. A partition changes connection only with nothing in flight. */
   nextFor(connection: Connection): Batch | null {
-    if (this.touched || this.#context.runtime.scheduler.nowMs < this.#retryAtMs) return null
+    if (this.#isTouched || this.#context.runtime.scheduler.nowMs < this.retryAtMs) return null
     if (connection === this.#connection) return this.next()
     if (this.#inFlight > 0) return null
     this.#connection = connection
@@ -165,11 +205,11 @@ export class PartitionSequencer {
     const batch = this.next()
     if (batch === null || !this.#mayBeStoredTwice(batch)) return batch
     // It has aged while it waited for this connection.
-    this.#context.touch(this)
+    this.touch()
     return null
   }
 
-  /** Numbers and checksums a packed batch if it needs that, and counts it as in flight. */
+  /** Numbers and checksums a compressed batch if it needs that, and counts it as in flight. */
   begin(batch: Batch): void {
     const { producerIds, transactional, runtime } = this.#context
     const { nowMs } = runtime.scheduler
@@ -188,55 +228,54 @@ export class PartitionSequencer {
   }
 
   /** Records what an attempt came to. */
-  finish(batch: Batch, verdict: Verdict): void {
-    const { ruling } = verdict
+  finish(batch: Batch, result: ProduceResult): void {
     const followsFailure = this.#isRewinding
     this.#inFlight--
-    this.#context.touch(this)
-    if (ruling.kind === 'stored' && !this.#isSuspicious(batch, ruling, verdict)) {
-      this.#step(batch, 'acknowledge', ruling)
-      if (verdict.brokerTimeMs === -1) {
+    this.touch()
+    if (result.kind === 'stored' && !this.#isSuspicious(batch, result)) {
+      this.#step(batch, 'acknowledge', result)
+      if (result.brokerTimeMs === -1) {
         this.topicMetadata.hasLogAppendTime = false
         this.topicMetadata.gaveUnexplainedTime = false
-      } else if (ruling.logAppendTimeMs !== null) this.topicMetadata.hasLogAppendTime ??= true
+      } else if (result.logAppendTimeMs !== null) this.topicMetadata.hasLogAppendTime ??= true
       if (!followsFailure) this.#acknowledged(batch)
       return
     }
     this.#isRewinding = true
     this.#isConfirmed = false
-    if (ruling.kind === 'stored') {
-      this.#step(batch, 'suspect', ruling)
+    if (result.kind === 'stored') {
+      this.#step(batch, 'suspect', result)
       return
     }
-    this.#noteDoubt(batch, verdict)
-    if (!followsFailure) this.#lastFault = ruling.error
-    if (ruling.kind === 'out-of-sequence') {
+    this.#noteDoubt(batch, result)
+    if (!followsFailure) this.#lastFault = result.error
+    if (result.kind === 'out-of-sequence') {
       // Only this producer raises its epochs, and never sends an old one after a new, so another has the same id.
-      if (ruling.error.kafkaCode === 'INVALID_PRODUCER_EPOCH') this.#distrustIdentity(batch)
+      if (result.error.kafkaCode === 'INVALID_PRODUCER_EPOCH') this.#distrustIdentity(batch)
       // Behind a failed attempt, a sequence error is only its echo.
-      this.#step(batch, followsFailure ? 'retry' : 'outOfSequence', followsFailure ? null : ruling)
-    } else if (ruling.kind !== 'retry') this.#step(batch, 'refuse', ruling)
+      this.#step(batch, followsFailure ? 'retry' : 'outOfSequence', followsFailure ? null : result)
+    } else if (result.kind !== 'retry') this.#step(batch, 'refuse', result)
     else if (isOversize(batch)) {
       this.#context.runtime.host.reached?.('oversize-hang-up')
-      this.#step(batch, 'refuse', { kind: 'too-large', error: tooLargeToRead(batch, ruling.error) })
+      this.#step(batch, 'refuse', { kind: 'too-large', error: tooLargeToRead(batch, result.error) })
     } else {
       this.#step(batch, 'retry')
       this.#forgetProbes()
       // The previous transaction takes only milliseconds to complete.
-      if (!followsFailure) this.backOff(ruling.error.kafkaCode === 'CONCURRENT_TRANSACTIONS' ? 2 : undefined)
+      if (!followsFailure) this.backOff(result.error.kafkaCode === 'CONCURRENT_TRANSACTIONS' ? 2 : undefined)
     }
   }
 
   /** One read of `search` is over. */
   finishRead(search: LogSearch, shouldWait: boolean, fault: ProducerError | null): void {
-    this.#context.touch(this)
+    this.touch()
     if (search !== this.#search) return
     if (fault !== null && search.notFound === null) this.#lastFault = fault
     if (shouldWait && search.notFound === null) this.backOff()
   }
 
   backOff(baseMs?: number): void {
-    this.#retryAtMs = this.#context.runtime.scheduler.backoffUntilMs(++this.#failures, baseMs)
+    this.#backoff.fail(baseMs)
   }
 
   bumpEpoch(): void {
@@ -244,7 +283,7 @@ export class PartitionSequencer {
   }
 
   /** Acts on what is known of the oldest batches, in order, until one has to be waited for. */
-  settle(): void {
+  #settle(): void {
     const { batches } = this.queue
     this.#concludeSearch()
     for (let head = batches.first; head !== null; head = batches.first) {
@@ -269,7 +308,7 @@ export class PartitionSequencer {
     else if (isHead) this.#fail(batch, error, mayBeWritten(batch))
     else {
       // Behind a more patient batch, a numbered one has to be sent all the same, or those behind it would be refused.
-      if (batch.state === 'stored') this.#context.report(batch, batch.ruling as Stored)
+      if (batch.state === 'stored') this.#context.report(batch, batch.produceResult as Stored)
       else this.#reportFailure(batch, error, mayBeWritten(batch) || batch.identity !== null)
       if (batch.identity === null) this.#context.store.remove(batch)
       else this.queue.batches.markReported(batch)
@@ -289,19 +328,19 @@ export class PartitionSequencer {
   refuseWaiting(error: ProducerError, blamesRecords = false): void {
     this.#lastFault = error
     if (this.#inFlight > 0) return
-    this.settle()
+    this.#settle()
     for (const batch of [...this.queue.batches]) {
       const waits = batch.policy.retriesRefusals && !blamesRecords
       // Settling an earlier batch may have taken this one apart.
       if (!this.queue.batches.has(batch) || batch.isReported || waits) continue
       this.stopWaiting(batch, error)
-      this.settle()
+      this.#settle()
     }
   }
 
-  #step(batch: Batch, input: BatchInput, ruling: Ruling | null = null): void {
+  #step(batch: Batch, input: BatchInput, result: ProduceResult | null = null): void {
     batch.state = nextBatchState(batch.state, input)
-    batch.ruling = ruling
+    batch.produceResult = result
   }
 
   *#numbered(): Generator<Batch> {
@@ -383,7 +422,7 @@ export class PartitionSequencer {
     if (!this.#isOrphaned) this.topicMetadata.confirmId()
     this.#isConfirmed = batch.identity !== null && !this.#isOld(batch)
     this.#acknowledgedAtMs = this.#context.runtime.scheduler.nowMs
-    this.#failures = 0
+    this.#backoff.succeed()
     this.#lastFault = null
   }
 
@@ -391,7 +430,8 @@ export class PartitionSequencer {
    * A broker takes a batch for a repeat by its id, epoch and sequences alone. It then answers with the offset and the
    * timestamp of the batch that it holds, which is another producer's if a replaced cluster has given it our id.
    */
-  #isSuspicious(batch: Batch, stored: Stored, { brokerTimeMs }: Verdict): boolean {
+  #isSuspicious(batch: Batch, stored: ProduceResult & Stored): boolean {
+    const { brokerTimeMs } = stored
     if (batch.identity === null) return false
     if (this.#goesBack(stored)) return true
     // DUPLICATE_SEQUENCE_NUMBER, which says "repeat" and nothing more.
@@ -405,15 +445,15 @@ export class PartitionSequencer {
     return baseOffset !== null && this.#lastStored !== null && baseOffset <= this.#lastStored.baseOffset
   }
 
-  #noteDoubt(batch: Batch, { ruling, written, hangUp }: Verdict): void {
-    if (written !== 'no' && batch.doubt === null) {
+  #noteDoubt(batch: Batch, { error, written, hangUp }: Exclude<ProduceResult, Stored>): void {
+    if (written !== undefined && batch.doubt === null) {
       this.#context.runtime.host.reached?.('doubt')
       batch.doubt = new Doubt()
     }
     const { doubt } = batch
-    if (doubt === null || ruling.kind === 'stored') return
+    if (doubt === null) return
     doubt.hasLateCopy ||= written === 'maybe-later'
-    doubt.isUnderReplicated ||= ruling.error.kafkaCode === 'NOT_ENOUGH_REPLICAS_AFTER_APPEND'
+    doubt.isUnderReplicated ||= error.kafkaCode === 'NOT_ENOUGH_REPLICAS_AFTER_APPEND'
     if (hangUp !== undefined) doubt.hangUps++
     if (hangUp === 'points-to-size') doubt.sizeHangUps++
     if (written === 'maybe-later') return
@@ -470,7 +510,7 @@ export class PartitionSequencer {
       const isFree = standing !== 'sound' && !transactional && head.state === 'queued'
       if (isFree && this.#nextProbe() === null) return this.#renumber()
     }
-    if (head.ruling?.kind === 'failed') this.#fail(head, head.ruling.error, mayBeWritten(head))
+    if (head.produceResult?.kind === 'failed') this.#fail(head, head.produceResult.error, mayBeWritten(head))
     else if (halt !== null && head.doubt === null) this.#fail(head, halt, false)
     else if (head.state === 'refused') this.#isolate(head)
     else return this.#checkBeforeRepeating(head)
@@ -497,7 +537,11 @@ export class PartitionSequencer {
   #unblock(head: Batch): boolean {
     const successor = this.#lastAcknowledged()
     if (head.doubt === null && successor !== null) {
-      this.#fail(head, head.ruling?.kind === 'failed' ? head.ruling.error : overtaken(this.#faultOf(head)), false)
+      this.#fail(
+        head,
+        head.produceResult?.kind === 'failed' ? head.produceResult.error : overtaken(this.#faultOf(head)),
+        false,
+      )
       return true
     }
     if (head.doubt === null && !this.#hasGap) return this.#restartSequences(head)
@@ -515,12 +559,12 @@ export class PartitionSequencer {
       this.#fail(head, overtaken(this.#faultOf(head)), false)
     } else if (head.state !== 'refused') this.#fail(head, unsettled(this.#faultOf(head), search), true)
     else if (successor === null) this.#isolate(head)
-    else this.#fail(head, (head.ruling as Refused).error, true)
+    else this.#fail(head, (head.produceResult as Refused).error, true)
     return true
   }
 
-  #faultOf({ ruling }: Batch): ProducerError | null {
-    return ruling === null || ruling.kind === 'stored' ? this.#lastFault : ruling.error
+  #faultOf({ produceResult: result }: Batch): ProducerError | null {
+    return result === null || result.kind === 'stored' ? this.#lastFault : result.error
   }
 
   /** The broker has refused the sequence of a batch that it never had. */
@@ -536,8 +580,7 @@ export class PartitionSequencer {
     if (this.#lastStored?.identity === producerIds?.current) runtime.events.log('warn', lostSequenceWarning(this.queue))
     this.bumpEpoch()
     this.#hasGap = true
-    if (this.#failures > 0) this.backOff()
-    else this.#failures++
+    this.backOff(this.failures === 0 ? 0 : undefined)
     return true
   }
 
@@ -557,23 +600,23 @@ export class PartitionSequencer {
   /** Takes a refused batch apart so that only its bad records fail, or fails it whole if that cannot be done. */
   #isolate(batch: Batch): void {
     const { store, runtime, transactional } = this.#context
-    const ruling = batch.ruling as Refused
+    const result = batch.produceResult as Refused
     const { identity, doubt } = batch
-    if (ruling.kind === 'too-large') learnLimit(batch)
-    const isNamed = ruling.kind === 'invalid' && ruling.culprits.size > 0
+    if (result.kind === 'too-large' && batch.count > 1) this.queue.topic.lowerBatchLimit(batch.rawBytes)
+    const isNamed = result.kind === 'invalid' && result.culprits.size > 0
     const allAreBad =
-      ruling.kind === 'failed' || (ruling.kind === 'invalid' && (transactional || ruling.culprits.size === batch.count))
+      result.kind === 'failed' || (result.kind === 'invalid' && (transactional || result.culprits.size === batch.count))
     // The broker would not know the pieces of a stored batch for repeats. One that it hangs up on, it has never read.
     const hasLostItsNumbers = identity === null && this.#context.producerIds !== null
     const isFrozen = doubt !== null && (!isOversize(batch) || hasLostItsNumbers || batch.sifted !== null)
     if (isFrozen || allAreBad || batch.count === 1) {
-      this.#fail(batch, ruling.error, doubt !== null)
+      this.#fail(batch, result.error, doubt !== null)
       this.#hasGap ||= isOversize(batch)
       return
     }
     runtime.host.reached?.(isNamed ? 'sift' : 'split')
     let { sequence } = batch
-    for (const piece of isNamed ? sift(store, batch, ruling) : halve(store, batch)) {
+    for (const piece of isNamed ? sift(store, batch, result) : halve(store, batch)) {
       piece.identity = identity
       piece.sequence = sequence
       piece.travelsAlone = true
@@ -602,7 +645,7 @@ export class PartitionSequencer {
   }
 
   #verify(head: Batch): boolean {
-    const { baseOffset } = head.ruling as Stored
+    const { baseOffset } = head.produceResult as Stored
     this.#context.runtime.host.reached?.('suspect-acknowledgement')
     this.#search = new LogSearch([head], baseOffset ?? this.#lastStored)
     return false
@@ -634,12 +677,12 @@ export class PartitionSequencer {
    */
   #mayLackReplicas({ doubt }: Batch, baseOffset: bigint): boolean {
     const successor = this.#lastAcknowledged()
-    const laterOffset = successor?.state === 'stored' ? (successor.ruling as Stored).baseOffset : null
+    const laterOffset = successor?.state === 'stored' ? (successor.produceResult as Stored).baseOffset : null
     return doubt?.isUnderReplicated === true && (laterOffset === null || laterOffset < baseOffset)
   }
 
   #concludeVerifying(batch: Batch, search: LogSearch): void {
-    const claim = batch.ruling as Stored
+    const claim = batch.produceResult as Stored
     const header = search.found.get(batch)
     const isUnread = header === undefined && search.notFound === 'unreadable'
     const goesBack = this.#goesBack(claim)
@@ -669,7 +712,7 @@ export class PartitionSequencer {
   // Leaving the queue.
 
   #deliver(head: Batch): void {
-    const stored = head.ruling as Stored
+    const stored = head.produceResult as Stored
     if (head.identity !== null && !this.#isOrphaned) this.#lastStored = landmarkOf(head) ?? this.#lastStored
     // What follows a stored batch follows on from it, whatever went missing before.
     this.#hasGap = false
@@ -729,7 +772,7 @@ function mayBeWritten({ doubt, state }: Batch): boolean {
   return doubt !== null || state === 'inFlight' || state === 'unproven'
 }
 
-function landmarkOf({ identity, sequence, count, baseTimestampMs, ruling }: Batch): Landmark | null {
-  const { baseOffset } = ruling as Stored
+function landmarkOf({ identity, sequence, count, baseTimestampMs, produceResult }: Batch): Landmark | null {
+  const { baseOffset } = produceResult as Stored
   return baseOffset === null ? null : { identity, sequence, count, baseTimestampMs, baseOffset }
 }

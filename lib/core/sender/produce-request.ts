@@ -7,6 +7,7 @@ import {
   producePartitionBytes,
   produceTopicBytes,
 } from '../../../protocol/api/produce.ts'
+import { invalidatesMetadata } from '../../../protocol/error-codes.ts'
 import type { Settings } from '../../config/settings.ts'
 import type { Batch } from '../accumulator/batch.ts'
 import type { TopicMetadata } from '../cluster/topic-metadata.ts'
@@ -30,8 +31,6 @@ export class ProduceDraft {
   readonly attempts: Attempt[] = []
   readonly topics: TopicPart[] = []
   bytes: number
-  /** It holds one batch, and no other request was unanswered when it was sent. */
-  isAlone = false
   readonly #maxBytes: number
   readonly #parts = new Map<TopicMetadata, TopicPart>()
 
@@ -41,7 +40,12 @@ export class ProduceDraft {
     this.#maxBytes = maxRequestBytes
   }
 
-  /** Adds a packed batch if it fits. The first always does. */
+  /** Whether the response came from the leader of any of its partitions. */
+  get reachedLeader(): boolean {
+    return this.attempts.some(({ reply }) => reply !== null && !invalidatesMetadata(reply.errorCode))
+  }
+
+  /** Adds a compressed batch if it fits. The first always does. */
   tryAdd(sequencer: PartitionSequencer, batch: Batch): boolean {
     const { topicMetadata } = sequencer
     let part = this.#parts.get(topicMetadata)

@@ -1,23 +1,12 @@
 import type { ProducePartitionResponse } from '../../../protocol/api/produce.ts'
 import * as Kafka from '../../../protocol/error-codes.ts'
 import { type ErrorCode, ProducerError, withDetails } from '../../api/errors.ts'
-import type { Batch, Ruling, Stored } from '../accumulator/batch.ts'
+import type { Batch, ProduceResult, Stored } from '../accumulator/batch.ts'
+import type { HangUp } from '../accumulator/batch-state.ts'
 import { brokerError } from '../cluster/node.ts'
-import type { HangUp } from './hang-ups.ts'
 
 /** Brokers before this version name no records, and call an invalid one corrupt. */
 const FIRST_RECORD_ERRORS_VERSION = 8
-
-/** What one attempt came to. */
-export interface Verdict {
-  /** `retry` leaves the batch as it is. */
-  readonly ruling: Ruling | { readonly kind: 'retry'; readonly error: ProducerError }
-  /** Whether this attempt may have stored a batch that it did not acknowledge. With no answer, it may yet do so. */
-  readonly written: 'no' | 'maybe' | 'maybe-later'
-  /** The time in an acknowledgement, or -1. An answer that says only "a repeat" has none. */
-  readonly brokerTimeMs?: number
-  readonly hangUp?: HangUp
-}
 
 export const STORED_SOMEWHERE: Stored = {
   kind: 'stored',
@@ -75,41 +64,38 @@ const REMEDIES: Readonly<Record<number, string>> = {
 }
 
 /** Reads a broker's answer for one batch. */
-export function judge(
+export function readResult(
   reply: ProducePartitionResponse,
   batch: Batch,
   broker: string,
   version: number,
   transactional: boolean,
-): Verdict {
+): ProduceResult {
   const code = reply.errorCode
-  if (code === Kafka.NONE) return { ruling: stored(reply, batch), written: 'no', brokerTimeMs: reply.logAppendTimeMs }
-  if (code === Kafka.DUPLICATE_SEQUENCE_NUMBER) return { ruling: STORED_SOMEWHERE, written: 'no' }
-  const written = NOT_WRITTEN.includes(code) ? 'no' : 'maybe'
+  if (code === Kafka.NONE) return stored(reply, batch)
+  if (code === Kafka.DUPLICATE_SEQUENCE_NUMBER) return STORED_SOMEWHERE
+  const written = NOT_WRITTEN.includes(code) ? undefined : 'maybe'
   const error = explain(reply, batch, broker)
   if (code === Kafka.MESSAGE_TOO_LARGE || code === Kafka.RECORD_LIST_TOO_LARGE) {
-    return { ruling: { kind: 'too-large', error }, written }
+    return { kind: 'too-large', error, written }
   }
   const corrupt = code === Kafka.CORRUPT_MESSAGE && version < FIRST_RECORD_ERRORS_VERSION
   if (corrupt || code === Kafka.INVALID_RECORD || code === Kafka.INVALID_TIMESTAMP) {
     const culprits = new Set(reply.recordErrors.map(({ index }) => index).filter((at) => at >= 0 && at < batch.count))
-    return {
-      ruling: { kind: 'invalid', error: corrupt ? withDetails(error, { retriable: false }) : error, culprits },
-      written,
-    }
+    return { kind: 'invalid', error: corrupt ? withDetails(error, { retriable: false }) : error, culprits, written }
   }
   const lostTrack =
     code === Kafka.OUT_OF_ORDER_SEQUENCE_NUMBER ||
     code === Kafka.UNKNOWN_PRODUCER_ID ||
     (code === Kafka.INVALID_PRODUCER_EPOCH && !transactional)
   if (lostTrack && batch.identity !== null) {
-    return { ruling: { kind: 'out-of-sequence', error: withDetails(error, { retriable: true }) }, written }
+    return { kind: 'out-of-sequence', error: withDetails(error, { retriable: true }), written }
   }
   const retries = Kafka.isRetriable(code) || (batch.policy.retriesRefusals && !transactional)
-  return { ruling: { kind: retries ? 'retry' : 'failed', error }, written }
+  return retries ? { kind: 'retry', error, written } : { kind: 'failed', error, written }
 }
 
-function stored(reply: ProducePartitionResponse, batch: Batch): Stored {
+function stored(reply: ProducePartitionResponse, batch: Batch): ProduceResult {
   // For a repeat the broker gives the batch's own greatest timestamp here, whatever the topic's kind.
   const echoed = batch.attempts > 1 && reply.logAppendTimeMs === batch.maxTimestampMs
   return {
@@ -117,6 +103,7 @@ function stored(reply: ProducePartitionResponse, batch: Batch): Stored {
     baseOffset: reply.baseOffset < 0n ? null : reply.baseOffset,
     logAppendTimeMs: reply.logAppendTimeMs < 0 || echoed ? null : reply.logAppendTimeMs,
     logStartOffset: reply.logStartOffset < 0n ? null : reply.logStartOffset,
+    brokerTimeMs: reply.logAppendTimeMs,
   }
 }
 
@@ -149,12 +136,12 @@ function explain(reply: ProducePartitionResponse, batch: Batch, broker: string):
   return brokerError(broker, what, errorCode, said, remedy, { code, topic: topic.name, partition })
 }
 
-/** The verdict on an attempt that got no answer. */
-export function unanswered(error: ProducerError, hangUp?: HangUp): Verdict {
-  return { ruling: { kind: 'retry', error }, written: 'maybe-later', hangUp }
+/** The result of an attempt that got no answer. */
+export function unanswered(error: ProducerError, hangUp?: HangUp): ProduceResult {
+  return { kind: 'retry', error, written: 'maybe-later', hangUp }
 }
 
-export function unmentioned(broker: string): Verdict {
+export function unmentioned(broker: string): ProduceResult {
   const message = `Broker ${broker} answered a Produce request without mentioning this partition.`
   return unanswered(new ProducerError('BROKER_REFUSED', message, { retriable: true, broker }))
 }

@@ -1,7 +1,11 @@
 import type { ProducerIdentity } from '../../../protocol/api/api.ts'
 import type { ProducerError } from '../../api/errors.ts'
+import type { Batch } from '../accumulator/batch.ts'
 import type { PartitionQueue } from '../accumulator/topic.ts'
+import type { Brokers } from '../cluster/brokers.ts'
 import type { ContinuityListener } from '../cluster/continuity.ts'
+import type { IdChecks } from '../cluster/id-checks.ts'
+import type { Runtime } from '../runtime.ts'
 
 /**
  * Whether a producer id is still ours alone.
@@ -18,8 +22,14 @@ export interface ProducerIdSource extends ContinuityListener {
   readonly current: ProducerIdentity | null
   /** Why the last request for it failed. */
   readonly lastFault: ProducerError | null
-  /** Whether the queue may send now. If not, it is set in motion, and `ProducerIdListener.admitted` will follow. */
-  admits(queue: PartitionQueue): boolean
+  /** The highest Produce version that the transaction protocol allows. */
+  readonly produceVersionCap?: number
+  /** Whether the queue may send now. */
+  isAdmitted(queue: PartitionQueue): boolean
+  /** Sets in motion whatever the queue lacks for that. `ProducerIdContext.admitted` will follow. */
+  requestAdmission(queue: PartitionQueue): void
+  /** An attempt was lost with its connection, and may yet be carried out. */
+  attemptUnanswered?(batch: Batch): void
   standingOf(identity: ProducerIdentity): Standing
   /** The same id with the next epoch, if the producer may raise it by itself. */
   successorOf(identity: ProducerIdentity): ProducerIdentity | null
@@ -31,7 +41,11 @@ export interface ProducerIdSource extends ContinuityListener {
   pump(urgent: boolean): void
 }
 
-export interface ProducerIdListener {
+/** What a source of producer ids needs of the rest of the core. */
+export interface ProducerIdContext {
+  readonly runtime: Runtime
+  readonly brokers: Brokers
+  readonly checks: IdChecks
   /** Queues that were not admitted should ask again. */
   admitted(): void
   /** The standing of some identity has fallen. */

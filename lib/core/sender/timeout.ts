@@ -1,8 +1,9 @@
 import { ProducerError, type WaitingFor } from '../../api/errors.ts'
 import type { Batch } from '../accumulator/batch.ts'
 import { NO_PARTITION } from '../accumulator/topic.ts'
+import type { BrokerChannel } from '../cluster/broker-channel.ts'
 import type { PartitionSequencer } from './partition-sequencer.ts'
-import type { SenderContext } from './sender.ts'
+import type { ResponseContext } from './produce-response.ts'
 
 interface Wait {
   readonly waitingFor: WaitingFor
@@ -12,35 +13,41 @@ interface Wait {
 }
 
 /** Says what a batch was waiting for when its deadline came, and the last real fault behind that. */
-export function deliveryTimeout(context: SenderContext, sequencer: PartitionSequencer, batch: Batch): ProducerError {
+export function deliveryTimeout(
+  context: ResponseContext,
+  sequencer: PartitionSequencer,
+  channel: BrokerChannel | null,
+  batch: Batch,
+): ProducerError {
   const { topic, partition } = sequencer.queue
-  const { waitingFor, what, cause } = waitOf(context, sequencer, batch)
+  const { waitingFor, what, cause } = waitOf(context, sequencer, channel, batch)
   const place = partition === NO_PARTITION ? `topic ${topic.name}` : `partition ${partition} of topic ${topic.name}`
   const limitMs = Math.round(batch.deadlineMs - batch.acceptedAtMs)
   const message = `A record for ${place} ran out of its deliveryTimeoutMs (${limitMs}) while waiting for ${what}.`
   return new ProducerError('DELIVERY_TIMEOUT', cause ? `${message} ${cause.message}` : message, {
     retriable: true,
     waitingFor,
-    broker: sequencer.brokerQueue?.channel.node.label ?? cause?.broker,
+    broker: channel?.node.label ?? cause?.broker,
     cause: cause ?? undefined,
   })
 }
 
 function waitOf(
-  { brokers, metadata, producerIds, transactional, runtime }: SenderContext,
+  { brokers, metadata, producerIds, runtime }: ResponseContext,
   sequencer: PartitionSequencer,
+  channel: BrokerChannel | null,
   batch: Batch,
 ): Wait {
-  const { brokerQueue, topicMetadata, queue } = sequencer
+  const { topicMetadata, queue } = sequencer
   const { topic, partition } = queue
   const clusterFault = brokers.lastFault ?? metadata.lastFault
-  if (brokerQueue === null && partition === NO_PARTITION) {
+  if (channel === null && partition === NO_PARTITION) {
     const what = brokers.everAnswered
       ? "the topic's metadata"
       : "a connection to any broker, to ask for the topic's metadata"
     return { waitingFor: 'metadata', what, cause: clusterFault ?? topicMetadata.fault ?? sequencer.lastFault }
   }
-  if (brokerQueue === null) {
+  if (channel === null) {
     const message =
       'The cluster names no live leader for the partition. Check that the brokers with its replicas are up.'
     const details = { retriable: true, kafkaCode: 'LEADER_NOT_AVAILABLE', topic: topic.name, partition }
@@ -51,7 +58,7 @@ function waitOf(
     return { waitingFor: 'leader', what: 'a leader', cause: topicMetadata.fault ?? leaderless }
   }
 
-  const { connection, lastFault, node } = brokerQueue.channel
+  const { connection, lastFault, node } = channel
   const broker = node.label
   if (connection?.state !== 'ready' && sequencer.inFlight === 0) {
     return {
@@ -60,9 +67,10 @@ function waitOf(
       cause: lastFault ?? sequencer.lastFault,
     }
   }
-  if (producerIds !== null && batch.state === 'queued' && sequencer.search === null && !producerIds.admits(queue)) {
+  if (producerIds !== null && batch.state === 'queued' && sequencer.search === null && !producerIds.isAdmitted(queue)) {
     const cause = producerIds.lastFault ?? clusterFault
-    if (transactional) return { waitingFor: 'transaction', what: 'the transaction coordinator', cause }
+    if (runtime.settings.transactionalId !== null)
+      return { waitingFor: 'transaction', what: 'the transaction coordinator', cause }
     return { waitingFor: 'producer-id', what: 'a producer id', cause }
   }
   const checkFault = connection === null ? null : metadata.checks.faultOn(connection)

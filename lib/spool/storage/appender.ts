@@ -1,5 +1,5 @@
+import { withDetails } from '../../api/errors.ts'
 import { ProducerError } from '../../index.ts'
-import { withDetails } from '../borrowed.ts'
 import type { Context } from '../context.ts'
 import { diskFault, ifMissing } from '../faults.ts'
 import { inBackground } from '../tracing.ts'

@@ -1,4 +1,4 @@
-import { createArena } from '../borrowed.ts'
+import { createArena } from '../../../protocol/kernels/index.ts'
 import { EntryWriter, type Fields } from './entry.ts'
 import type { EntryFile } from './layout.ts'
 

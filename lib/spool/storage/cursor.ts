@@ -1,5 +1,5 @@
 // How far a topic has been delivered, in memory and as its `cursor` file. docs/spool-format.md describes the format.
-import { crc32c } from '../borrowed.ts'
+import { crc32c } from '../../../protocol/kernels/index.ts'
 import { decodeHeader, encodeHeader } from './header.ts'
 
 /** One page, so a crash of the process cannot tear its write. Overwriting it in place works even on a full disk. */

@@ -1,18 +1,19 @@
 // One record as it lies in a file. docs/spool-format.md describes the format.
 import { Buffer } from 'node:buffer'
-import { types } from 'node:util'
-import type { Bytes, ProducerRecord, Serializers } from '../../index.ts'
+import { crc32c, kernelFor } from '../../../protocol/kernels/index.ts'
+import { serialize } from '../../api/serializers.ts'
 import {
+  checkAttached,
   checkPartition,
   checkTimestamp,
-  crc32c,
   headerEntries,
-  invalidRecord,
-  kernelFor,
-  kindOf,
-  serialize,
+  isBytes,
+  plainBytes,
   toBuffer,
-} from '../borrowed.ts'
+  wrongHeaderName,
+  wrongHeaderValue,
+} from '../../config/record-checks.ts'
+import type { Bytes, ProducerRecord, Serializers } from '../../index.ts'
 
 const CHECKSUM_AT = 4
 const SIZE_AT = 8
@@ -63,29 +64,16 @@ export function toFields(
 }
 
 function toField(what: 'key' | 'value', field: unknown): Bytes {
-  if (field === undefined && what === 'key') return null
-  if (typeof field === 'string' || isPlainBytes(field)) return field
-  // A subclass or a proxy could run code, or change its length, while the entry is written. So its bytes are copied.
-  return field instanceof Uint8Array || types.isUint8Array(field) ? new Uint8Array(field) : toBuffer(what, field)
-}
-
-function isPlainBytes(field: unknown): field is Uint8Array {
-  return ArrayBuffer.isView(field) && (field.constructor === Buffer || field.constructor === Uint8Array)
+  return typeof field === 'string' ? field : (plainBytes(field) ?? toBuffer(what, field))
 }
 
 function toHeaders(headers: unknown): Fields['headers'] {
   const pairs: [string, Bytes][] = []
   for (const [name, values] of headerEntries(headers)) {
-    if (typeof name !== 'string') throw invalidRecord(`A header's name must be a string, not ${kindOf(name)}.`)
+    if (typeof name !== 'string') throw wrongHeaderName(name)
     for (const value of Array.isArray(values) ? values : [values]) {
-      if (typeof value === 'string' || value === null || types.isUint8Array(value))
-        pairs.push([name, toField('value', value)])
-      else if (value !== undefined) {
-        const header = JSON.stringify(name.slice(0, 100))
-        throw invalidRecord(
-          `The value of header ${header} must be a string, a Uint8Array or null, not ${kindOf(value)}.`,
-        )
-      }
+      if (typeof value === 'string' || value === null || isBytes(value)) pairs.push([name, toField('value', value)])
+      else if (value !== undefined) throw wrongHeaderValue(name, value)
     }
   }
   return pairs
@@ -100,18 +88,8 @@ export function entryBytes({ key, value, headers }: Fields, exact: boolean): num
 
 function fieldBytes(field: Bytes, exact: boolean): number {
   if (field === null) return 0
-  if (typeof field !== 'string') return field.length || checkAttached(field)
+  if (typeof field !== 'string') return field.length || checkAttached('A part of the record', field)
   return exact || field.length > UNMEASURED_CHARS ? Buffer.byteLength(field) : 3 * field.length
-}
-
-/** A view whose buffer was transferred looks empty, and would throw in the middle of the entry's write. */
-function checkAttached(empty: Uint8Array): 0 {
-  try {
-    empty.at(0)
-    return 0
-  } catch (cause) {
-    throw invalidRecord('The record has lost bytes: an ArrayBuffer was transferred or shrunk. Append it first.', cause)
-  }
 }
 
 /** Writes entries into one buffer, one after another. What depends on the buffer alone is looked up once. */

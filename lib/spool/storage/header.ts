@@ -1,5 +1,5 @@
 // The header that begins a segment, a set-aside file and a cursor. docs/spool-format.md describes it.
-import { crc32c } from '../borrowed.ts'
+import { crc32c } from '../../../protocol/kernels/index.ts'
 import { newerFormat } from '../faults.ts'
 import { FORMAT } from './layout.ts'
 

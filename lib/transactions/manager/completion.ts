@@ -26,14 +26,17 @@ export class Completion {
     this.#endSentAtMs = endSentAtMs
   }
 
-  /** Whether a write should wait. After idleness, or over a long distance, asking would cost more than it saves. */
-  holdsWrite(): boolean {
+  get holdsWrites(): boolean {
+    return this.#phase === 'asking'
+  }
+
+  /** A write is ready to go. After idleness, or over a long distance, asking would cost more than it saves. */
+  noteWrite(): void {
     const { nowMs } = this.#scheduler
     if (this.#phase === 'unasked') {
       this.#phase = nowMs - this.#endSentAtMs < BROKER_PAUSE_MS ? 'asking' : 'over'
       this.#heldAtMs = nowMs
     }
-    return this.#phase === 'asking'
   }
 
   /** Asks when it is time to. `release` hears when held writes may go, and must see to a pump. */

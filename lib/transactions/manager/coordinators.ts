@@ -2,6 +2,7 @@ import type { Api, Throttled } from '../../../protocol/api/api.ts'
 import { FIND_COORDINATOR, type FindCoordinatorRequest } from '../../../protocol/api/find-coordinator.ts'
 import * as Kafka from '../../../protocol/error-codes.ts'
 import { ProducerError } from '../../api/errors.ts'
+import { Backoff } from '../../core/backoff.ts'
 import type { BrokerChannel } from '../../core/cluster/broker-channel.ts'
 import { type Brokers, PATIENCE_MS } from '../../core/cluster/brokers.ts'
 import type { Connection } from '../../core/cluster/connection.ts'
@@ -56,22 +57,19 @@ export class Coordinators {
   readonly #known = new Map<string, { key: string; channel: BrokerChannel; failures: number; foundAtMs: number }>()
   /** The connection that last named a coordinator. */
   #informant: Connection | null = null
-  #failures = 0
-  #retryAtMs = Number.NEGATIVE_INFINITY
+  readonly #backoff: Backoff
 
   constructor(runtime: Runtime, brokers: Brokers, checks: IdChecks) {
     this.#runtime = runtime
     this.#brokers = brokers
     this.#checks = checks
+    this.#backoff = new Backoff(runtime.scheduler)
   }
 
   /** Takes the request one step further, if it can now. The caller offers it again in each pump until it is settled. */
   run<Request, Response extends Throttled>(call: CoordinatorRequest<Request, Response>, mayDial: boolean): void {
     const { scheduler } = this.#runtime
-    if (scheduler.nowMs < this.#retryAtMs) {
-      scheduler.pumpBy(this.#retryAtMs)
-      return
-    }
+    if (this.#backoff.postpones()) return
     const { keyType, key } = call.to
     const known = this.#known.get(keyType)
     if (known?.key !== key || known.channel.retired) {
@@ -134,7 +132,7 @@ export class Coordinators {
       const errorCode = response instanceof ProducerError ? null : call.errorCodeOf(response)
       if (errorCode === Kafka.NONE) {
         if (call.api.key !== FIND_COORDINATOR.key) {
-          this.#failures = 0
+          this.#backoff.succeed()
           this.lastFault = null
         }
         call.succeeded(response as Response, connection)
@@ -164,9 +162,8 @@ export class Coordinators {
   }
 
   #backOff(fault: ProducerError | null, baseMs?: number): void {
-    const { scheduler } = this.#runtime
     this.lastFault = fault
-    this.#retryAtMs = scheduler.backoffUntilMs(++this.#failures, baseMs)
-    scheduler.pumpBy(this.#retryAtMs)
+    this.#backoff.fail(baseMs)
+    this.#runtime.scheduler.pumpBy(this.#backoff.untilMs)
   }
 }

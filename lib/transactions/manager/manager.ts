@@ -3,13 +3,11 @@ import { DESCRIBE_TRANSACTIONS } from '../../../protocol/api/describe-transactio
 import { END_TXN } from '../../../protocol/api/end-txn.ts'
 import { INIT_PRODUCER_ID } from '../../../protocol/api/init-producer-id.ts'
 import { PRODUCE } from '../../../protocol/api/produce.ts'
-import { type ProducerError, withDetails } from '../../api/errors.ts'
+import { ProducerError, withDetails } from '../../api/errors.ts'
 import type { Batch } from '../../core/accumulator/batch.ts'
 import type { PartitionQueue } from '../../core/accumulator/topic.ts'
-import type { Brokers } from '../../core/cluster/brokers.ts'
 import type { MetadataCache } from '../../core/cluster/metadata-cache.ts'
-import type { Runtime } from '../../core/runtime.ts'
-import type { ProducerIdSource, Standing } from '../../core/sender/producer-id-source.ts'
+import type { ProducerIdContext, ProducerIdSource, Standing } from '../../core/sender/producer-id-source.ts'
 import { type Done, TimedCalls } from '../../core/timed-calls.ts'
 import { Completion } from './completion.ts'
 import { Coordinators } from './coordinators.ts'
@@ -30,12 +28,9 @@ const LAST_EPOCHS = 32_764
 
 const ENDING: readonly TransactionState[] = ['draining', 'committing', 'aborting', 'renewing']
 
-export interface TransactionContext {
-  readonly runtime: Runtime
-  readonly brokers: Brokers
+export interface TransactionContext extends ProducerIdContext {
   readonly metadata: MetadataCache
-  readonly isDrained: boolean
-  admitted(): void
+  isDrained(): boolean
   setHalt(error: ProducerError | null): void
   failAll(error: ProducerError): void
   beginFlush(): void
@@ -78,11 +73,8 @@ export class TransactionManager implements ProducerIdSource {
   constructor(transactionalId: string, context: TransactionContext) {
     this.#id = transactionalId
     this.#context = context
-    this.#coordinators = new Coordinators(context.runtime, context.brokers, context.metadata.checks)
-    this.#calls = new TimedCalls(
-      context.runtime,
-      () => this.lastFault ?? context.brokers.lastFault ?? this.#open?.failure ?? null,
-    )
+    this.#coordinators = new Coordinators(context.runtime, context.brokers, context.checks)
+    this.#calls = new TimedCalls(context.runtime.scheduler)
   }
 
   get lastFault(): ProducerError | null {
@@ -100,7 +92,7 @@ export class TransactionManager implements ProducerIdSource {
   /** Answers once the producer has its id, and the last transaction is truly over. */
   whenReady(done: Done): void {
     if (this.state === 'uninitialized') this.#step('init')
-    const call = this.#calls.add('the transaction coordinator', (error) => {
+    const call = this.#addCall('the transaction coordinator', (error) => {
       this.#awaitingReady.delete(call)
       done(error)
     })
@@ -123,7 +115,7 @@ export class TransactionManager implements ProducerIdSource {
   }
 
   sendOffsets(request: OffsetsRequest, done: Done): void {
-    const call = this.#calls.add('the offsets to be taken', done, this.#expired)
+    const call = this.#addCall('the offsets to be taken', done, this.#expired)
     if (this.state === 'open') this.#open?.offsets.push({ request, done: call })
     else call(this.fatal ?? aborted(this.#open?.failure ?? null))
   }
@@ -141,8 +133,7 @@ export class TransactionManager implements ProducerIdSource {
   /** One caller waits at a time. After a timeout, it may wait again. */
   whenEnded(ending: Ending, done: Done): void {
     if (ending.result !== undefined) done(ending.result)
-    else
-      ending.waiter = this.#calls.add(`the transaction to ${ending.commit ? 'commit' : 'abort'}`, done, this.#expired)
+    else ending.waiter = this.#addCall(`the transaction to ${ending.commit ? 'commit' : 'abort'}`, done, this.#expired)
   }
 
   /** The open transaction can only abort now. */
@@ -179,13 +170,13 @@ export class TransactionManager implements ProducerIdSource {
     this.#open?.doubts.attemptUnanswered(batch)
   }
 
-  admits(queue: PartitionQueue): boolean {
-    return (
-      this.#open !== null &&
-      this.#pendingFatalError === null &&
-      !this.#completion?.holdsWrite() &&
-      this.#open.admits(queue)
-    )
+  isAdmitted(queue: PartitionQueue): boolean {
+    return this.#writable()?.isAdmitted(queue) === true
+  }
+
+  requestAdmission(queue: PartitionQueue): void {
+    if (this.#open !== null) this.#completion?.noteWrite()
+    this.#writable()?.requestAdmission(queue)
   }
 
   /** The coordinator fences any other holder of the id, so only a replaced cluster could share it, and that is final. */
@@ -219,11 +210,13 @@ export class TransactionManager implements ProducerIdSource {
     if (this.#pendingFatalError !== null) this.#die(this.#pendingFatalError)
     const open = this.#open as OpenTransaction
     const isGrowing = this.state === 'open' || this.state === 'flushing'
-    const holdsOffsets = isGrowing && open.offsets.length > 0 && this.#completion?.holdsWrite() === true
+    const hasOffsets = isGrowing && open.offsets.length > 0
+    if (hasOffsets) this.#completion?.noteWrite()
+    const holdsOffsets = hasOffsets && this.#completion?.holdsWrites === true
     if (isGrowing) this.#completion?.pump(this.#coordinators, this.#releaseWrites)
     if (this.#coordinators.busy || holdsOffsets) return
     const waitsForOffsets = this.state === 'flushing' && open.offsets.length > 0
-    if (NEXT[this.state].drained !== undefined && this.#context.isDrained && !waitsForOffsets) this.#step('drained')
+    if (NEXT[this.state].drained !== undefined && this.#context.isDrained() && !waitsForOffsets) this.#step('drained')
     // A first id fences its last holder, so it is not asked for once every caller has been told that it failed.
     if (this.state === 'renewing' || (this.state === 'initialising' && urgent)) this.#identify(urgent)
     else if (this.state === 'open' || this.state === 'flushing') open.advance(this.#coordinators)
@@ -231,6 +224,27 @@ export class TransactionManager implements ProducerIdSource {
       if (open.announced) this.#sendEnd(open, this.state === 'committing')
       else this.#ended(open, this.state === 'committing')
     }
+  }
+
+  /** The open transaction, unless its writes must wait. */
+  #writable(): OpenTransaction | null {
+    return this.#pendingFatalError !== null || this.#completion?.holdsWrites ? null : this.#open
+  }
+
+  /** `expired` acts on a timeout, and gives the error to answer with. */
+  #addCall(waitingFor: string, done: Done, expired?: (error: ProducerError) => ProducerError): Done {
+    const { runtime, brokers } = this.#context
+    const limitMs = runtime.settings.topicDefaults.deliveryTimeoutMs
+    return this.#calls.add(limitMs, done, () => {
+      const cause = this.lastFault ?? brokers.lastFault ?? this.#open?.failure ?? undefined
+      const message = `deliveryTimeoutMs (${limitMs}) ran out while waiting for ${waitingFor}. ${cause?.message ?? ''}`
+      const error = new ProducerError('DELIVERY_TIMEOUT', message.trimEnd(), {
+        retriable: true,
+        waitingFor: 'transaction',
+        cause,
+      })
+      return expired?.(error) ?? error
+    })
   }
 
   readonly #releaseWrites = (): void => {

@@ -85,11 +85,13 @@ export class OpenTransaction {
   }
 
   /** Under v1 a write to a partition that was not added first can leave the transaction hanging for ever. */
-  admits(queue: PartitionQueue): boolean {
+  isAdmitted(queue: PartitionQueue): boolean {
+    return this.#implicitAdds || this.#added.has(queue)
+  }
+
+  requestAdmission(queue: PartitionQueue): void {
     if (this.#implicitAdds) this.#announce()
-    if (this.#implicitAdds || this.#added.has(queue)) return true
-    this.#toAdd.add(queue)
-    return false
+    else if (!this.#added.has(queue)) this.#toAdd.add(queue)
   }
 
   /** Tells the coordinators the next thing that they need to know, if there is any. */

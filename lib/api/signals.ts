@@ -1,5 +1,5 @@
-import { ProducerError } from '../api/errors.ts'
 import { kindOf } from '../config/option-reader.ts'
+import { ProducerError } from './errors.ts'
 
 /** Measured on V8, and rounded up. */
 const ABORT_TASK_BYTES = 256

@@ -1,13 +1,8 @@
-import { formatCount, formatMs } from './units.ts'
-
 /** Times are counted in microseconds, to this many digits. */
 const DIGITS = 3
 const STEPS_PER_DECADE = 9 * 10 ** (DIGITS - 1)
 /** Up to a day. */
 const DECADES = 9
-const MAX_BAR_COLUMNS = 50
-/** The width of a row without its bar. */
-const LABEL_COLUMNS = 40
 
 /** Counts times in fixed memory, each rounded up by at most 1%. */
 export class Histogram {
@@ -54,18 +49,6 @@ export class Histogram {
     })
     const first = bands.findIndex(({ count }) => count > 0)
     return first === -1 ? [] : bands.slice(first, band + 1)
-  }
-
-  /** A row for each band. A band that has any record has a bar. */
-  draw(columns: number): string[] {
-    const bands = this.bands()
-    const most = Math.max(...bands.map(({ count }) => count))
-    const width = Math.max(1, Math.min(MAX_BAR_COLUMNS, columns - LABEL_COLUMNS))
-    return bands.map(({ upToMs, count }) => {
-      const share = `${((100 * count) / this.count).toFixed(1)}%`
-      const bar = '█'.repeat(Math.round((width * count) / most)) || (count > 0 ? '▏' : '')
-      return `  up to ${formatMs(upToMs).padStart(7)} ${formatCount(count).padStart(13)} ${share.padStart(6)}  ${bar}`.trimEnd()
-    })
   }
 }
 
