@@ -10,6 +10,7 @@ export const SCENARIOS: Record<string, string> = {
   threads: 'Main-thread CPU with and without a compression thread',
   'event-loop': "The event loop's delay during sendAll, for each codec",
   import: 'Import time against kafkajs',
+  'start-up': 'What a program that only sends loads, and the time it adds to Node, against the first release',
   'produce-command': 'millrace produce against kcat -P, and its memory for 10 GB against 10 MB',
   'spool-append': "The spool's appends against the disk's own rate",
   'spool-history': 'The last of ten million spooled records against the first',

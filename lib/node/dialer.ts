@@ -1,15 +1,16 @@
 import { connect as connectTcp, Socket } from 'node:net'
 import type { Duplex } from 'node:stream'
-import { connect as connectTls, type TLSSocket } from 'node:tls'
-import { invalidConfig, messageOf, ProducerError } from '../api/errors.ts'
+import type { TLSSocket } from 'node:tls'
+import { invalidConfig, ProducerError } from '../api/errors.ts'
 import type { ProducerOptions } from '../api/options.ts'
 import { formatAddress } from '../config/addresses.ts'
 import { kindOf } from '../config/option-reader.ts'
 import type { Address, Link, LinkEvents } from '../host.ts'
 import type { Clock } from './clock.ts'
+import { bare, flatten } from './socket-errors.ts'
 import { StreamLink } from './stream-link.ts'
-import { explainTlsFault } from './tls-faults.ts'
-import { checkTlsOptions, connectionOptions } from './tls-options.ts'
+import { explainerFor, openTls } from './tls.ts'
+import { checkTlsOptions } from './tls-options.ts'
 
 const READ_BUFFER_BYTES = 64 * 1024
 
@@ -43,7 +44,7 @@ export class Dialer {
       .then(() => {
         if (link.isOver) return undefined
         if (this.#connect) return this.#openCustom(link, address, this.#connect)
-        return this.#tls ? this.#openTls(link, address) : this.#openTcp(link, address)
+        return this.#tls ? openTls(link, address, this.#tls) : this.#openTcp(link, address)
       })
       .catch((thrown) => link.end(thrown))
     return link
@@ -59,22 +60,6 @@ export class Dialer {
     }
     const socket = connectTcp({ ...address, autoSelectFamily: true, onread: { buffer, callback } })
     link.attach(socket, 'connect', flatten)
-  }
-
-  async #openTls(link: StreamLink, address: Address): Promise<void> {
-    const tls = this.#tls
-    let socket: TLSSocket
-    try {
-      const given = typeof tls === 'function' ? checkTlsOptions(await tls()) : typeof tls === 'object' ? tls : {}
-      if (link.isOver) return
-      socket = connectTls(connectionOptions(given, address))
-    } catch (thrown) {
-      const broker = formatAddress(address)
-      const cause = bare(thrown)
-      const message = `The tls option cannot be used to connect to ${broker}: ${cause.message}. Check its keys, certificates and passphrase.`
-      throw new ProducerError('CONNECTION_FAILED', message, { retriable: typeof tls === 'function', broker, cause })
-    }
-    link.attach(socket, 'secureConnect', explainerFor(socket, address))
   }
 
   async #openCustom(
@@ -105,33 +90,4 @@ export class Dialer {
     }
     link.attach(stream, connecting ? 'connect' : null, encrypted ? explainerFor(stream as TLSSocket, address) : flatten)
   }
-}
-
-/** What a TLS socket's error means depends on how far it had got. */
-function explainerFor(socket: TLSSocket, address: Address): (error: Error) => Error {
-  let stage: 'dial' | 'handshake' | 'open' = socket.connecting ? 'dial' : socket.authorized ? 'open' : 'handshake'
-  socket.once('connect', () => {
-    stage = 'handshake'
-  })
-  socket.once('secureConnect', () => {
-    stage = 'open'
-  })
-  return (error) => (stage === 'dial' ? flatten(error) : explainTlsFault(error, address, stage))
-}
-
-/**
- * Only the message and code. The errors of proxy and vault clients carry their credentials, and Node quotes an option
- * of the wrong type, which may be a passphrase.
- */
-function bare(thrown: unknown): Error {
-  const { code } = (thrown ?? {}) as { code?: unknown }
-  const message = messageOf(thrown instanceof Error ? flatten(thrown) : thrown).replace(/\.( Received .*)?$/s, '')
-  return Object.assign(new Error(message), typeof code === 'string' ? { code } : {})
-}
-
-/** A name with several addresses fails with an error that has no message of its own. */
-function flatten(error: Error): Error {
-  const { errors, code } = error as Partial<AggregateError & { code: string }>
-  if (error.message !== '' || !Array.isArray(errors)) return error
-  return Object.assign(new Error(errors.map(messageOf).join('; '), { cause: error }), { code })
 }

@@ -19,9 +19,14 @@ export const CODEC_LEVELS: Readonly<Record<Codec, { readonly min: number; readon
   zstd: { min: 1, max: 22 },
 }
 
-/** Only zstd can be missing: `node:zlib` has it from Node 22.15. */
+/**
+ * Only zstd can be missing: `node:zlib` has it from Node 22.15. In the built package, naming a function loads its file.
+ * So this also loads what the codec needs, and a batch that is split days later does not depend on the disk.
+ */
 export function isCodecAvailable(codec: Codec): boolean {
-  return codec !== 'zstd' || hasZstd()
+  if (codec === 'none') return true
+  if (codec === 'zstd') return hasZstd()
+  return typeof (codec === 'gzip' ? zlibCompress : codec === 'lz4' ? loadLz4js : loadSnappyjs) === 'function'
 }
 
 /**

@@ -1,89 +1,92 @@
-import { resolve } from 'node:path'
 import { build } from 'esbuild'
-import { ENTRIES, FORMATS } from './entries.mjs'
-import { inRoot, ROOT, readText } from './files.mjs'
+import { ENTRIES, FORMATS, PARTS } from './entries.mjs'
+import { ROOT, readText } from './files.mjs'
+import { Links } from './links.mjs'
 import { keepClassNames } from './names.mjs'
+import { BUILD_OPTIONS, survey } from './survey.mjs'
 
 const NOTICES = 'THIRD-PARTY-NOTICES.md'
 /** Each of these breaks when a user's bundler takes the file in. */
-const BUNDLER_HAZARDS = [/\bcreateRequire\b/, /\bimport\.meta\b/, /(?<![.\w])import\((?!\\?["'])/, /Dynamic require of/]
+const BUNDLER_HAZARDS = [
+  /\bcreateRequire\(/,
+  /\bimport\.meta\b/,
+  /(?<![.\w])import\((?!\\?\s*["'])/,
+  /Dynamic require of/,
+]
+/** The source is ESM, and so strict. esbuild says so in CommonJS only if the entry is a file. */
+const STRICT = { banner: { js: '"use strict";' } }
+/** lib/node/parts.ts calls this function. The parentheses have V8 compile it at once, and not parse it twice. */
+const AS_PART = { banner: { js: 'module.exports = (function (require, module) {"use strict";' }, footer: { js: '})' } }
 
-/** Gives `files`, a map from path to text, and `faults`. An entry that fails does not hold the others back. */
+/** Gives `files`, a map from path to text, and `faults`. */
 export async function makeBundles() {
   const files = new Map()
   const faults = []
-  const jobs = ENTRIES.flatMap((entry) =>
-    FORMATS.filter(({ format }) => entry.kind !== 'executable' || format === 'esm').map(async (format) => {
-      const path = `dist/${entry.name}${format.extension}`
-      try {
-        const { outputFiles, metafile } = await bundle(entry, format, path)
-        const [map, { text }] = outputFiles
-        files.set(path, text).set(`${path}.map`, map.text)
-        for (const fault of findFaults(entry, text, Object.keys(metafile.outputs[path].inputs))) {
-          faults.push(`${path} ${fault}`)
-        }
-      } catch (error) {
-        faults.push(`${path}: ${error.message}`)
-      }
-    }),
-  )
-  await Promise.all(jobs)
+  try {
+    const links = new Links(await survey())
+    files.set('dist/parts/index.cjs', links.readers())
+    for (const { outputFiles, metafile, path } of await Promise.all(listBundles(links).map(bundle))) {
+      const [map, { text }] = outputFiles
+      files.set(path, text).set(`${path}.map`, map.text)
+      for (const fault of findFaults(text, Object.keys(metafile.outputs[path].inputs))) faults.push(`${path} ${fault}`)
+    }
+  } catch (error) {
+    faults.push(error.message)
+  }
   return { files, faults }
 }
 
-function bundle(entry, { format, extension }, outfile) {
-  const needsShebang = entry.kind === 'executable' && !readText(entry.source).startsWith('#!')
-  return build({
-    absWorkingDir: ROOT,
-    entryPoints: [entry.source],
-    outfile,
-    format,
-    bundle: true,
-    platform: 'node',
-    // Node 20 runs private fields as they are. An older target, or keepNames, would put helpers on the hot path.
-    target: 'node20',
+/** What differs between the files of dist/, as esbuild's options. */
+function listBundles(links) {
+  const from = (contents) => ({ stdin: { contents, resolveDir: ROOT, sourcefile: 'entry' } })
+  const bundles = PARTS.map((part) => ({
+    ...from(links.partEntry(part)),
+    ...AS_PART,
+    format: 'cjs',
+    outfile: `dist/parts/${part.name}.cjs`,
+    plugins: [links.plugin(part.sources, 'millrace:core')],
+  }))
+  for (const { format, extension } of FORMATS) {
+    const add = (name, input, plugin) =>
+      bundles.push({
+        ...(format === 'cjs' && STRICT),
+        ...input,
+        format,
+        outfile: `dist/${name}${extension}`,
+        plugins: [plugin],
+      })
+    add('core', from(links.coreEntry()), links.plugin([], null, extension))
+    for (const entry of ENTRIES) {
+      const plugin = links.plugin(entry.name === 'index' ? [] : [entry.source], `./core${extension}`, extension)
+      if (entry.kind === 'public') add(entry.name, from(links.publicEntry(entry)), plugin)
+      else if (format === 'esm') add(entry.name, { entryPoints: [entry.source], ...shebangFor(entry) }, plugin)
+    }
+  }
+  return bundles
+}
+
+function shebangFor({ source }) {
+  return readText(source).startsWith('#!') ? {} : { banner: { js: '#!/usr/bin/env node' } }
+}
+
+async function bundle(options) {
+  const result = await build({
+    ...BUILD_OPTIONS,
+    ...options,
+    plugins: [...options.plugins, keepClassNames],
     minify: true,
-    // Node prints the line of an uncaught error.
-    lineLimit: 120,
+    // Node prints the whole line of an uncaught error.
+    lineLimit: 200,
     sourcemap: true,
-    banner: needsShebang ? { js: '#!/usr/bin/env node' } : {},
-    plugins: [importOtherEntries(entry, extension), keepClassNames],
     // For CommonJS, esbuild would otherwise replace `import.meta` with an empty object and only warn.
     logOverride: { 'empty-import-meta': 'error' },
-    logLevel: 'silent',
-    metafile: true,
-    write: false,
   })
+  return { ...result, path: options.outfile }
 }
 
-function importOtherEntries(entry, extension) {
-  return {
-    name: 'import-other-entries',
-    setup(bundler) {
-      bundler.onResolve({ filter: /^\./ }, ({ path, resolveDir, namespace }) => {
-        if (namespace === 'shared') return { path, external: true }
-        const other = ENTRIES.find(({ source }) => inRoot(source) === resolve(resolveDir, path))
-        if (!other || other === entry) return undefined
-        const built = `./${other.name}${extension}`
-        return other.kind === 'shared'
-          ? { path: built, namespace: 'shared', pluginData: other }
-          : { path: built, external: true }
-      })
-      // Through one module, or each importer would get an import of its own and a name like ProducerError37.
-      bundler.onLoad({ filter: /./, namespace: 'shared' }, async ({ path, pluginData }) => {
-        const { metafile } = await bundle(pluginData, FORMATS[0], 'exports')
-        return { contents: `export { ${metafile.outputs.exports.exports} } from '${path}'` }
-      })
-    },
-  }
-}
-
-function* findFaults(entry, text, inputs) {
+function* findFaults(text, inputs) {
   for (const hazard of BUNDLER_HAZARDS) {
     if (hazard.test(text)) yield `matches ${hazard}, which bundlers cannot follow`
-  }
-  if (entry.name !== 'index' && inputs.includes('lib/producer/producer.ts')) {
-    yield 'holds a second Producer class: import it from lib/index.ts'
   }
   const packages = new Set(inputs.flatMap((path) => /.*node_modules\/((?:@[^/]+\/)?[^/]+)/.exec(path)?.[1] ?? []))
   for (const name of packages) {

@@ -1,19 +1,30 @@
-import { existsSync } from 'node:fs'
-import { inRoot } from './files.mjs'
-
-/** Each becomes dist/NAME.js and dist/NAME.cjs, and imports the others instead of holding a copy of them. */
-const ALL_ENTRIES = [
+/** Each becomes dist/NAME.js and, unless it is the command, dist/NAME.cjs. All that `index` reaches is the core. */
+export const ENTRIES = [
   { name: 'index', source: 'lib/index.ts', kind: 'public' },
   { name: 'testing', source: 'lib/testing/index.ts', kind: 'public' },
   { name: 'spool', source: 'lib/spool/index.ts', kind: 'public' },
   { name: 'kafkajs', source: 'lib/kafkajs/index.ts', kind: 'public' },
   { name: 'otel', source: 'lib/otel/index.ts', kind: 'public' },
-  // Internals that other entries bundle throw ProducerError too, and `instanceof` needs there to be one such class.
-  { name: 'errors', source: 'lib/api/errors.ts', kind: 'shared' },
   { name: 'cli', source: 'lib/cli/main.ts', kind: 'executable' },
 ]
 
-export const ENTRIES = ALL_ENTRIES.filter(({ source }) => existsSync(inRoot(source)))
+/**
+ * Each becomes dist/parts/NAME.cjs, which holds its sources and what only they import. It is loaded, with the modules of
+ * Node's that it imports, when a name imported from one of these sources is first evaluated. So the core must not use
+ * such a name at the top level of a module, and these modules must not count on running at import.
+ */
+export const PARTS = [
+  { name: 'tls', sources: ['lib/node/tls.ts', 'lib/node/tls-options.ts'] },
+  { name: 'sasl', sources: ['lib/sasl/index.ts', 'lib/sasl/aws-msk-iam.ts'] },
+  { name: 'properties', sources: ['lib/config/properties/index.ts'] },
+  { name: 'transactions', sources: ['lib/transactions/transactions.ts', 'lib/transactions/manager/manager.ts'] },
+  { name: 'zlib', sources: ['protocol/codecs/zlib.ts'] },
+  { name: 'workers', sources: ['lib/node/compression-workers.ts'] },
+  { name: 'fallbacks', sources: ['protocol/kernels/fallback.ts', 'protocol/kernels/packages.cjs'] },
+]
+
+/** Constants with no state, imported as a namespace. Each file that uses them has its own copy, so they are inlined. */
+export const COPIED = ['protocol/error-codes.ts']
 
 export const FORMATS = [
   { format: 'esm', extension: '.js', typesExtension: '.d.ts' },

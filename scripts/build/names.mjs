@@ -4,25 +4,33 @@ import { readFile } from 'node:fs/promises'
 
 const HELPER = 'millrace:keep-names'
 const HELPER_SOURCE = `export function keepNames(named) {
-  for (const value in named) Object.defineProperty(named[value], 'name', { value })
+  for (const value in named) if (typeof named[value] === 'function') Object.defineProperty(named[value], 'name', { value })
 }`
-const TOP_LEVEL_CLASS = /^(?:export )?(?:abstract )?class (\w+)/gm
+/** As the formatter lays it out. If this ever took the wrong brace for the last, the result would not compile. */
+const TOP_LEVEL_CLASS = /^(export )?class (\w+)(.*\{\}$|[\s\S]*?^\}$)/gm
 
-/** The code that gives these functions or classes, which must be in scope, their names back. */
+/** The code that gives the functions and classes among these, which must be in scope, their names back. */
 export function restoringNames(names) {
   return names.length === 0 ? '' : `\nimport { keepNames } from '${HELPER}'\nkeepNames({ ${names.join(', ')} })\n`
 }
 
-/** Names each top-level class once, as its module loads. The code goes after the source, so no line moves. */
+/**
+ * A stack trace takes a class's name from its definition, and ignores its `name`. No minifier renames a property, so each
+ * class is handed to esbuild as the value of one, on the same lines. Its static initialisers must then say `this`, since
+ * its name is not bound until they have run.
+ */
+function asProperty(_declaration, exported = '', name, rest) {
+  return `${exported}const { ${name} } = { ${name}: class${rest} };`
+}
+
 export const keepClassNames = {
   name: 'keep-class-names',
   setup(bundler) {
     bundler.onResolve({ filter: new RegExp(`^${HELPER}$`) }, () => ({ path: 'keep-names', namespace: 'names' }))
     bundler.onLoad({ filter: /./, namespace: 'names' }, () => ({ contents: HELPER_SOURCE }))
-    bundler.onLoad({ filter: /\.ts$/, namespace: 'file' }, async ({ path }) => {
-      const source = await readFile(path, 'utf8')
-      const names = Array.from(source.matchAll(TOP_LEVEL_CLASS), ([, name]) => name)
-      return { contents: source + restoringNames(names), loader: 'ts' }
-    })
+    bundler.onLoad({ filter: /\.ts$/, namespace: 'file' }, async ({ path }) => ({
+      contents: (await readFile(path, 'utf8')).replace(TOP_LEVEL_CLASS, asProperty),
+      loader: 'ts',
+    }))
   },
 }

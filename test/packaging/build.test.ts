@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process'
-import { appendFileSync, cpSync, readFileSync, rmSync, statSync, symlinkSync } from 'node:fs'
+import { appendFileSync, cpSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
@@ -27,21 +27,30 @@ test('a build restores a missing file, and leaves the current ones untouched', (
   assert.is(statSync(inCopy('dist/index.js')).ino, ino)
 })
 
-test('a broken entry point fails the build and keeps its last good file, and the others are built', () => {
-  const lastGood = read('dist/otel.js')
-  appendFileSync(inCopy('lib/otel/index.ts'), "export * from './missing.ts'\n")
-  appendFileSync(inCopy('lib/index.ts'), 'export const added = import.meta.url\n')
-
+/** Builds with a line added to a source, which must fail and change nothing. Gives what the build said. */
+function failToBuild(source: string, line: string): string {
+  const [original, lastGood] = [read(source), read('dist/core.js')]
+  appendFileSync(inCopy(source), `${line}\n`)
   const { status, stderr } = build()
+  writeFileSync(inCopy(source), original)
 
   assert.is(status, 1)
-  assert.match(stderr, /dist\/otel\.js:.*missing\.ts/s)
-  assert.is(read('dist/otel.js'), lastGood)
-  assert.match(read('dist/index.js'), 'as added')
+  assert.ok(read('dist/core.js') === lastGood)
+  return stderr
+}
+
+test('a broken entry point fails the build, and the last good files stay', () => {
+  assert.match(failToBuild('lib/otel/index.ts', "export * from './missing.ts'"), /otel\/index\.ts.*missing\.ts/s)
 })
 
 test('code that bundlers cannot follow fails the build', () => {
-  assert.match(build().stderr, /dist\/index\.js matches .*meta.*, which bundlers cannot follow/)
+  const said = failToBuild('lib/index.ts', 'export const added = (name: string) => import(name)')
+  assert.match(said, /dist\/core\.js matches .*import.*, which bundlers cannot follow/)
+})
+
+test('a module that two parts would each hold fails the build', () => {
+  const line = "import { redact } from '../../lib/sasl/redact.ts'\nredact('', [])"
+  assert.match(failToBuild('protocol/codecs/zlib.ts', line), 'Two parts hold lib/sasl/redact.ts')
 })
 
 test.run()

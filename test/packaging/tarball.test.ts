@@ -1,13 +1,9 @@
-import { copyFileSync, readdirSync, readFileSync, statSync } from 'node:fs'
+import { copyFileSync, readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { build } from 'esbuild'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { Project, ROOT } from './project.ts'
 import { assertProducesToEmbedded } from './workload.ts'
-
-/** The target is 250 kB, and it is missed. This ceiling only keeps the entry from growing unnoticed. */
-const MAX_MAIN_BYTES = 280_000
 
 const project = await new Project().installTarball()
 const installed = join(project.path, 'node_modules/millrace')
@@ -88,13 +84,6 @@ test('a typed program compiles as ESM and as CommonJS, and its mistakes are foun
   }
   project.write('tsconfig.json', JSON.stringify({ compilerOptions, files }))
   assert.is(await project.run([process.execPath, join(ROOT, 'node_modules/typescript/bin/tsc')]), '')
-})
-
-test('all that the main entry point loads stays under its ceiling', async () => {
-  const options = { absWorkingDir: installed, bundle: true, platform: 'node', metafile: true, write: false } as const
-  const { metafile } = await build({ ...options, entryPoints: ['dist/index.js'] })
-  const bytes = Object.keys(metafile.inputs).reduce((sum, file) => sum + statSync(join(installed, file)).size, 0)
-  assert.ok(bytes < MAX_MAIN_BYTES, `it has ${bytes} bytes`)
 })
 
 test.run()

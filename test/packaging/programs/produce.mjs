@@ -1,4 +1,4 @@
-import { Producer } from 'millrace'
+import { optionsFromProperties, Producer } from 'millrace'
 import runWorkload from './workload.cjs'
 
-runWorkload({ Producer })
+runWorkload({ Producer, optionsFromProperties })
