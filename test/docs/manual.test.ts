@@ -15,7 +15,7 @@ const pages = pagesIn(ROOT)
 /** Their examples need TLS or SASL, so the security tests run them. */
 const RUN_ELSEWHERE = ['docs/security.md', 'docs/services.md']
 /** These do not keep to two sentences in a cell yet. Add no page here. */
-const WITH_LONG_CELLS = ['docs/benchmarks.md', 'docs/testing.md']
+const WITH_LONG_CELLS = ['docs/benchmarks.md']
 
 for (const page of pages.filter((each) => !RUN_ELSEWHERE.includes(each))) {
   for (const [index, [, code]] of [...read(page).matchAll(/^```(?:js|ts)\n([\s\S]*?)^```/gm)].entries()) {
