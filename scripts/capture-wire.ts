@@ -8,6 +8,7 @@ import encodeRecord from 'kafkajs/src/protocol/recordBatch/record/v0/index.js'
 import batches from 'kafkajs/src/protocol/recordBatch/v0/index.js'
 import { createMechanism } from '../lib/sasl/index.ts'
 import type { Api, Throttled } from '../protocol/api/api.ts'
+import { TOPIC_RESOURCE } from '../protocol/api/describe-configs.ts'
 import { LATEST } from '../protocol/api/list-offsets.ts'
 import { isRetriable } from '../protocol/error-codes.ts'
 import { decodeResponse, encodeRequest, FrameReader } from '../protocol/frame.ts'
@@ -34,7 +35,7 @@ function open(address: string, replies: CapturedReply[]) {
       const [reply] = await once(socket, 'frame', { signal: AbortSignal.timeout(REPLY_TIMEOUT_MS) })
       socket.unref()
       const response: Record<string, never> = decodeResponse(api, version, reply)
-      const code = response.errorCode ?? response.topics?.[0].partitions[0].errorCode ?? 0
+      const code = response.errorCode ?? response.topics?.[0].partitions[0]?.errorCode ?? 0
       return about === 'success' && isRetriable(code) ? undefined : reply
     })
     replies.push({ about, api: api.name, version, hex: frame.toString('hex') })
@@ -114,6 +115,23 @@ async function captureTransactions(ask: Ask, replies: CapturedReply[], offered: 
   }
 }
 
+async function captureAdmin(ask: Ask, offered: BrokerVersions) {
+  for (const version of shared(APIS.CreateTopics, offered)) {
+    const configs = [{ name: 'retention.ms', value: '60000' }]
+    const topics = [`created-${version}`, 'orders'].map((name) => ({
+      name,
+      partitions: 2,
+      replicationFactor: 1,
+      configs,
+    }))
+    await ask('success', APIS.CreateTopics, version, { topics, timeoutMs: 20_000, validateOnly: false })
+  }
+  for (const version of shared(APIS.DescribeConfigs, offered)) {
+    const resources = [{ type: TOPIC_RESOURCE, name: 'orders', configNames: ['cleanup.policy', 'compression.type'] }]
+    await ask('success', APIS.DescribeConfigs, version, { resources })
+  }
+}
+
 async function captureLogins(address: string, replies: CapturedReply[]) {
   await open(address, replies)('mechanism not offered', APIS.SaslHandshake, 1, { mechanism: 'GSSAPI' })
   for (const version of versionsOf(APIS.SaslAuthenticate)) {
@@ -147,6 +165,7 @@ for (const release of asked.length > 0 ? asked : KAFKA_VERSIONS) {
     }
     await captureProduce(cluster, replies, offered)
     await captureTransactions(ask, replies, offered)
+    await captureAdmin(ask, offered)
     if (secure) await captureLogins(cluster.listener('SASL_PLAINTEXT')[0], replies)
     const lines = [...new Set(replies.map((reply) => JSON.stringify(reply)))]
     writeFileSync(new URL(`../fixtures/wire/${release}.jsonl`, import.meta.url), `${lines.join('\n')}\n`)

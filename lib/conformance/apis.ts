@@ -4,7 +4,7 @@ import type { Reader } from '../../protocol/reader.ts'
 
 const CLASSIC = { firstFlexibleVersion: Number.POSITIVE_INFINITY, firstClientThrottleVersion: Number.POSITIVE_INFINITY }
 const FETCH_BYTES = 4 * 1024 * 1024
-const ADMIN_TIMEOUT_MS = 15_000
+export const ADMIN_TIMEOUT_MS = 15_000
 
 /** The answer for the one topic or partition that was asked about. */
 export interface Answer extends Throttled {
@@ -62,35 +62,6 @@ export const FETCH: Api<TopicPartition & { offset: number; committedOnly: boolea
     const aborted = reader.array(() => ({ producerId: reader.int64(), firstOffset: reader.int64AsNumber() }), version)
     return { throttleTimeMs, errorCode, highWatermark, lastStableOffset, aborted, batches: reader.bytes() }
   },
-}
-
-/** What a new topic is to be like. */
-export interface NewTopic {
-  name: string
-  partitions: number
-  replicas: number
-  configs: Readonly<Record<string, string>>
-}
-
-/** Creates one topic. */
-export const CREATE_TOPICS: Api<NewTopic, Answer & { errorMessage: string | null }> = {
-  ...CLASSIC,
-  key: 19,
-  name: 'CreateTopics',
-  minVersion: 2,
-  maxVersion: 4,
-  encode(out, _version, { name, partitions, replicas, configs }) {
-    out.count(1)
-    out.string(name)
-    out.int32(partitions)
-    out.int16(replicas)
-    out.count(0) // assignments
-    out.count(Object.keys(configs).length)
-    for (const text of Object.entries(configs).flat()) out.string(text)
-    out.int32(ADMIN_TIMEOUT_MS)
-    out.boolean(false) // validate only
-  },
-  decode: (reader) => ({ ...readTopicAnswer(reader), errorMessage: reader.nullableString() }),
 }
 
 /** Deletes one topic. */

@@ -1,12 +1,18 @@
+import { CREATE_TOPICS } from '../../protocol/api/create-topics.ts'
 import type { MetadataResponse } from '../../protocol/api/metadata.ts'
-import { errorName, NONE, POLICY_VIOLATION, UNKNOWN_TOPIC_OR_PARTITION } from '../../protocol/error-codes.ts'
+import {
+  errorName,
+  INVALID_CONFIG,
+  NONE,
+  POLICY_VIOLATION,
+  UNKNOWN_TOPIC_OR_PARTITION,
+} from '../../protocol/error-codes.ts'
 import type { Address } from '../host.ts'
-import { CREATE_TOPICS, DELETE_TOPICS, FETCH, type NewTopic } from './apis.ts'
+import { ADMIN_TIMEOUT_MS, DELETE_TOPICS, FETCH } from './apis.ts'
 import type { Client } from './client.ts'
 import type { Connection } from './connection.ts'
 import { Unsupported } from './verdict.ts'
 
-const INVALID_CONFIG = 40
 const MAX_REPLICAS = 3
 
 /** One partition of a topic that the suite made. */
@@ -23,7 +29,7 @@ export interface Partition {
  */
 export async function createTopic(
   client: Client,
-  wanted: Omit<NewTopic, 'replicas'>,
+  wanted: { name: string; partitions: number; configs: Readonly<Record<string, string>> },
   attempting: () => void,
 ): Promise<Partition[]> {
   const { name, configs } = wanted
@@ -33,8 +39,13 @@ export async function createTopic(
   const version = automatic ? null : controller.version(CREATE_TOPICS)
   attempting()
   if (version !== null) {
-    const request = { ...wanted, replicas: Math.min(MAX_REPLICAS, cluster.brokers.length) }
-    const { errorCode, errorMessage } = await controller.call(CREATE_TOPICS, request, version)
+    const topic = {
+      ...wanted,
+      replicationFactor: Math.min(MAX_REPLICAS, cluster.brokers.length),
+      configs: Object.entries(configs).map(([name, value]) => ({ name, value })),
+    }
+    const request = { topics: [topic], timeoutMs: ADMIN_TIMEOUT_MS, validateOnly: false }
+    const [{ errorCode, errorMessage }] = (await controller.call(CREATE_TOPICS, request, version)).topics
     const refusal = `CreateTopics failed with ${errorName(errorCode)}${errorMessage ? `: ${errorMessage}` : ''}`
     if (errorCode === INVALID_CONFIG || errorCode === POLICY_VIOLATION) {
       throw new Unsupported(`a topic with the settings ${JSON.stringify(configs)}`, refusal)

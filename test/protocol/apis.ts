@@ -1,6 +1,8 @@
 import { ADD_OFFSETS_TO_TXN } from '../../protocol/api/add-offsets-to-txn.ts'
 import { ADD_PARTITIONS_TO_TXN } from '../../protocol/api/add-partitions-to-txn.ts'
 import { API_VERSIONS } from '../../protocol/api/api-versions.ts'
+import { CREATE_TOPICS } from '../../protocol/api/create-topics.ts'
+import { DESCRIBE_CONFIGS } from '../../protocol/api/describe-configs.ts'
 import { DESCRIBE_TRANSACTIONS } from '../../protocol/api/describe-transactions.ts'
 import { END_TXN } from '../../protocol/api/end-txn.ts'
 import { FETCH } from '../../protocol/api/fetch.ts'
@@ -19,6 +21,8 @@ export const APIS = {
   AddOffsetsToTxn: ADD_OFFSETS_TO_TXN,
   AddPartitionsToTxn: ADD_PARTITIONS_TO_TXN,
   ApiVersions: API_VERSIONS,
+  CreateTopics: CREATE_TOPICS,
+  DescribeConfigs: DESCRIBE_CONFIGS,
   DescribeTransactions: DESCRIBE_TRANSACTIONS,
   EndTxn: END_TXN,
   Fetch: FETCH,

@@ -182,6 +182,57 @@ export const MEANINGS: Record<keyof typeof APIS, Meaning> = {
       })),
     }),
   },
+  CreateTopics: {
+    request: (wire) => ({
+      topics: wire.Topics.map((topic: Struct) => {
+        topic.Assignments = []
+        return {
+          name: topic.Name,
+          partitions: topic.NumPartitions,
+          replicationFactor: topic.ReplicationFactor,
+          configs: topic.Configs.map((config: Struct) => ({ name: config.Name, value: config.Value })),
+        }
+      }),
+      timeoutMs: wire.timeoutMs,
+      validateOnly: wire.validateOnly,
+    }),
+    response: (wire) => ({
+      throttleTimeMs: wire.ThrottleTimeMs,
+      topics: wire.Topics.map((topic: Struct) => ({
+        name: topic.Name,
+        errorCode: topic.ErrorCode,
+        errorMessage: topic.ErrorMessage,
+        partitions: topic.NumPartitions,
+        replicationFactor: topic.ReplicationFactor,
+      })),
+    }),
+  },
+  DescribeConfigs: {
+    request(wire) {
+      Object.assign(wire, { IncludeSynonyms: false, IncludeDocumentation: false })
+      return {
+        resources: wire.Resources.map((resource: Struct) => ({
+          type: resource.ResourceType,
+          name: resource.ResourceName,
+          configNames: resource.ConfigurationKeys,
+        })),
+      }
+    },
+    response: (wire) => ({
+      throttleTimeMs: wire.ThrottleTimeMs,
+      resources: wire.Results.map((result: Struct) => ({
+        errorCode: result.ErrorCode,
+        errorMessage: result.ErrorMessage,
+        type: result.ResourceType,
+        name: result.ResourceName,
+        configs: result.Configs.map((each: Struct) => ({
+          name: each.Name,
+          value: each.Value,
+          source: each.ConfigSource,
+        })),
+      })),
+    }),
+  },
   InitProducerId: {
     request: (wire) => ({
       transactionalId: wire.TransactionalId,

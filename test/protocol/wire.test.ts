@@ -2,6 +2,7 @@ import { deepStrictEqual } from 'node:assert'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import type { Api, Throttled } from '../../protocol/api/api.ts'
+import { TOPIC_CONFIG_SOURCE } from '../../protocol/api/describe-configs.ts'
 import { errorName } from '../../protocol/error-codes.ts'
 import { decodeResponse, ProtocolError } from '../../protocol/frame.ts'
 import { readStoredHeaders } from '../../protocol/record-batch.ts'
@@ -113,6 +114,24 @@ test('Fetch gives the headers of whole batches, and ListOffsets the same high wa
     for (const listed of replies(APIS.ListOffsets).filter((reply) => reply.release === release)) {
       assert.equal(listed.topics[0].partitions, [{ partition: 0, errorCode: 0, offset: highWatermark }])
     }
+  }
+})
+
+test('CreateTopics tells a new topic from one that exists, and from v5 gives its shape', () => {
+  for (const { version, topics } of replies(APIS.CreateTopics)) {
+    const [created, orders] = topics.toSorted((a, b) => a.name.localeCompare(b.name))
+    assert.equal([created.errorCode, created.partitions], [0, version >= 5 ? 2 : -1])
+    assert.is(errorName(orders.errorCode), 'TOPIC_ALREADY_EXISTS')
+  }
+})
+
+test("DescribeConfigs tells a topic's own settings from inherited ones", () => {
+  for (const { resources } of replies(APIS.DescribeConfigs)) {
+    const seen = resources[0].configs.map(({ name, value, source }) => [name, value, source === TOPIC_CONFIG_SOURCE])
+    assert.equal(seen.toSorted(), [
+      ['cleanup.policy', 'compact', true],
+      ['compression.type', 'producer', false],
+    ])
   }
 })
 
