@@ -89,7 +89,7 @@ export interface ProducerStats {
   bufferedBytes: number
   /** Counter: attempts that were followed by another. */
   retries: number
-  /** Since construction: from acceptance to acknowledgement, each record counted with its batch's first. Within 5%. */
+  /** Since construction: from acceptance to acknowledgement, each record counted with its batch's first. Within 1%. */
   latencyMs: { p50: number; p99: number; max: number }
   /** By name. */
   topics: Record<string, TopicStats>

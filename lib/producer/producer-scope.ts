@@ -92,8 +92,8 @@ export class ProducerScope implements RecordSource {
   readonly #reports: ReportSink | null
   readonly #observer: ScopeObserver | null
   readonly #parent: ProducerScope | null
-  /** A `sendAll` or stream that no handler can have begun. It ends at `close`, whatever handlers are running. */
-  readonly #isOutsider: boolean
+  /** A `sendAll` or stream that began while no handler was running. Handlers may send during `close`, but this may not. */
+  readonly #endsAtClose: boolean
   #drains: Map<string | null, { promise: Promise<void>; wake: () => void }> | null = null
   #group: FlushGroup
   #seenFlushCount: number
@@ -122,7 +122,7 @@ export class ProducerScope implements RecordSource {
     this.#trackers = parent === null ? [this.#tracker] : [this.#tracker].concat(parent.#trackers)
     this.#observer = observer
     this.#parent = parent
-    this.#isOutsider = observer !== null && !lifecycle.handlers.mayBeCaller()
+    this.#endsAtClose = observer !== null && !lifecycle.handlers.mayBeCaller()
     this.reporter = observer === null ? this.#makeReporter(settings.onBatches) : null
     this.#reports = observer !== null && parent !== null ? (observer.reports ?? parent.#reports) : this.reporter
     this.#needsChecks =
@@ -323,7 +323,7 @@ export class ProducerScope implements RecordSource {
         'A producer with a transactionalId sends only inside a transaction: use producer.transaction(tx => …).'
       return new ProducerError('INVALID_STATE', message, { outcome: 'not-written' })
     }
-    if (this.#isOutsider && this.lifecycle.phase !== 'open') return closedError({ outcome: 'not-written' })
+    if (this.#endsAtClose && this.lifecycle.phase !== 'open') return closedError({ outcome: 'not-written' })
     return this.lifecycle.rejection() ?? this.#ownRejection()
   }
 

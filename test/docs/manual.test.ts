@@ -14,8 +14,6 @@ const read = (path: string) => readFileSync(join(ROOT, path), 'utf8')
 const pages = pagesIn(ROOT)
 /** Their examples need TLS or SASL, so the security tests run them. */
 const RUN_ELSEWHERE = ['docs/security.md', 'docs/services.md']
-/** These do not keep to two sentences in a cell yet. Add no page here. */
-const WITH_LONG_CELLS = ['docs/benchmarks.md']
 
 for (const page of pages.filter((each) => !RUN_ELSEWHERE.includes(each))) {
   for (const [index, [, code]] of [...read(page).matchAll(/^```(?:js|ts)\n([\s\S]*?)^```/gm)].entries()) {
@@ -55,8 +53,7 @@ test('sentences are counted by their stops, but not those in code, numbers or in
 })
 
 test('no table cell holds more than two sentences', () => {
-  const held = pages.filter((page) => !WITH_LONG_CELLS.includes(page))
-  const tooLong = held.flatMap((page) =>
+  const tooLong = pages.flatMap((page) =>
     tableCellsOf(ROOT, page)
       .filter((cell) => sentenceCount(cell) > 2)
       .map((cell) => `${page}: ${cell}`),

@@ -149,7 +149,7 @@ export class Accumulator {
     this.#lastTopic = null
   }
 
-  /** A batch must fit a request, and be small beside the budget, or a writer that obeys could still exhaust it. */
+  /** A batch must fit a request, and be small beside the budget, or a writer that heeds backpressure could still exhaust it. */
   #batchLimitFor(settings: TopicSettings): number {
     const { maxRequestBytes, maxBufferBytes, clientId, transactionalId } = this.#runtime.settings
     const aroundBytes = REQUEST_OVERHEAD_BYTES + Buffer.byteLength(clientId + (transactionalId ?? ''))

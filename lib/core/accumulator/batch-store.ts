@@ -132,7 +132,7 @@ export class BatchStore {
     this.release(batch)
   }
 
-  /** The queued batches of the one scope that has these exclusive terms, each partition's in order. */
+  /** The queued batches of the one scope that has this exclusive policy, each partition's in order. */
   batchesOn(policy: DeliveryPolicy): Batch[] {
     const queued = [...(this.#byExclusivePolicy.get(policy) ?? [])].filter((batch) => batch.queue.batches.has(batch))
     const ordered: Batch[] = []

@@ -97,12 +97,12 @@ export class Brokers implements ChannelListener {
 
   /** The connection's answer brought no progress, so others are asked first, and in the end it is given up. */
   passOver(connection: Connection): void {
-    this.#endpointOf(connection)?.passOver()
+    this.#channelOf(connection)?.passOver()
   }
 
   /** As `passOver`, for an answer that holds records back. What the connection took before no longer saves it. */
   refusedWrites(connection: Connection): void {
-    this.#endpointOf(connection)?.produced(false)
+    this.#channelOf(connection)?.produced(false)
   }
 
   /**
@@ -229,7 +229,7 @@ export class Brokers implements ChannelListener {
     return nowMs - sinceMs < DEFECTION_MS && this.#stillAnswers(seed)
   }
 
-  #endpointOf(connection: Connection): BrokerChannel | undefined {
+  #channelOf(connection: Connection): BrokerChannel | undefined {
     const channels = [...this.#candidates(), ...Array.from(this.byId.values(), ({ high }) => high)]
     return channels.find((channel) => channel.connection === connection)
   }

@@ -17,7 +17,7 @@ interface Check {
   fault: ProducerError | null
 }
 
-/** The owner of the topic views, which hears of an answer that does not agree with them. */
+/** The owner of the topics' metadata, which hears of an answer that does not agree with it. */
 export interface IdCheckListener {
   want(topicMetadata: TopicMetadata): void
   take(connection: Connection, response: MetadataResponse, topics: TopicMetadata[], askedAtMs: number): void
@@ -57,7 +57,7 @@ export class IdChecks {
     return this.#checks.get(connection)?.fault ?? null
   }
 
-  /** The connection has given this view's id. */
+  /** The connection has given this topic's id. */
   note(connection: Connection, topicMetadata: TopicMetadata): void {
     this.#checkOf(connection).passed.add(topicMetadata)
     topicMetadata.confirmedSerial = connection.serial

@@ -17,7 +17,7 @@ const STREAK_MS = 3000
 const PROBE_INTERVAL_MS = 1000
 const REFUSED_PROBE_INTERVAL_MS = 30_000
 
-/** Keeps the topic views and the broker list fresh, with one request for all that is wanted. */
+/** Keeps each topic's metadata and the broker list fresh, with one request for all that is wanted. */
 export class MetadataCache implements IdCheckListener {
   readonly topics = new Map<string, TopicMetadata>()
   readonly checks: IdChecks
@@ -30,9 +30,9 @@ export class MetadataCache implements IdCheckListener {
   readonly #wanted = new Set<TopicMetadata>()
   readonly #asking = new Set<Connection>()
   readonly #ageAlarm = new Alarm(() => this.#wantAll())
-  /** The cluster that the views describe. */
+  /** The cluster that the metadata describes. */
   #describedClusterId: string | null = null
-  /** When the first of the wanted views may be asked for. */
+  /** When the first of the wanted topics may be asked for. */
   #dueAtMs = NEVER
   #lastAskedAtMs = Number.NEGATIVE_INFINITY
   readonly #backoff: Backoff
@@ -60,7 +60,7 @@ export class MetadataCache implements IdCheckListener {
     return topicMetadata
   }
 
-  /** Has the view refreshed, once its backoff allows. */
+  /** Has the topic's metadata refreshed, once its backoff allows. */
   want(topicMetadata: TopicMetadata): void {
     this.#wanted.add(topicMetadata)
     this.#dueAtMs = Math.min(this.#dueAtMs, topicMetadata.nextAskAtMs)
@@ -130,7 +130,7 @@ export class MetadataCache implements IdCheckListener {
     this.#lastAskedAtMs = askedAtMs
     this.#asking.add(connection)
     scheduler.pumpBy(askedAtMs + PATIENCE_MS * 2)
-    // The views stay wanted until a reply has them, so that another broker is asked if this one is mute.
+    // The topics stay wanted until a reply has them, so that another broker is asked if this one is mute.
     connection.send(METADATA, version, request, (response) => {
       this.#asking.delete(connection)
       if (response instanceof ProducerError) this.#fail(response)

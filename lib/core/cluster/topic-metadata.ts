@@ -140,7 +140,7 @@ export class TopicMetadata {
     return this.partitionCount > sorted.length || partitions.some((each, index) => each === previous[index])
   }
 
-  /** A leader has stored a batch for the topic as this view knows it. */
+  /** A leader has stored a batch for the topic under the id that is known here. */
   confirmId(): void {
     this.#formerIdReplies = null
   }
