@@ -96,8 +96,7 @@ export class ClusterCore extends ClusterInspector {
     checkTopic(config, name)
     const fixed = ['partitions', 'replicationFactor', 'leader'].find((field) => field in config)
     if (fixed) throw invalidConfig(`configureTopic cannot change ${fixed}. See addPartitions and moveLeader.`)
-    const given = Object.entries(config).filter(([, value]) => value !== undefined)
-    Object.assign(this.topicNamed(name).config, Object.fromEntries(given))
+    this.world.topology.configure(this.topicNamed(name), config)
   }
 
   /** Deletes a topic and its records. Unless `autoCreateTopics` is off, a client's next Metadata may create it anew. */

@@ -185,6 +185,23 @@ export const CORE_CHECKS: Record<keyof CoreOptions, Check> = {
 
 const HOUR_MS = 3_600_000
 
+/** What a topic has on a broker with no settings of its own. */
+export function kafkaTopicDefaults({ release }: Profile): TopicSettings {
+  return {
+    partitions: 1,
+    replicationFactor: 1,
+    leader: -1,
+    maxMessageBytes: release >= 2.5 ? 1_048_588 : 1_000_012,
+    segmentBytes: 2 ** 30,
+    compacted: false,
+    timestampType: 'CreateTime',
+    timestampBeforeMaxMs: Infinity,
+    timestampAfterMaxMs: release >= 4 ? HOUR_MS : Infinity,
+    minInSyncReplicas: 1,
+    retentionBytes: Infinity,
+  }
+}
+
 /** Checks the options and fills in the profile's defaults. */
 export function settingsFrom(options: CoreOptions): Settings {
   fields(CORE_CHECKS)(options, 'options')
@@ -208,20 +225,8 @@ export function settingsFrom(options: CoreOptions): Settings {
     producerExpiryMs: 24 * HOUR_MS,
     firstEpoch: 0,
     unknownTags: false,
-    topicDefaults: withDefaults<TopicSettings>(
-      {
-        partitions: 1,
-        replicationFactor: Math.min(brokers, 3),
-        leader: -1,
-        maxMessageBytes: profile.release >= 2.5 ? 1_048_588 : 1_000_012,
-        segmentBytes: 2 ** 30,
-        compacted: false,
-        timestampType: 'CreateTime',
-        timestampBeforeMaxMs: Infinity,
-        timestampAfterMaxMs: profile.release >= 4 ? HOUR_MS : Infinity,
-        minInSyncReplicas: 1,
-        retentionBytes,
-      },
+    topicDefaults: withDefaults(
+      { ...kafkaTopicDefaults(profile), replicationFactor: Math.min(brokers, 3), retentionBytes },
       topicDefaults,
     ),
   }

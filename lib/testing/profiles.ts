@@ -22,9 +22,10 @@ const KAFKA_1_0: VersionOverrides = {
   Produce: 5, Fetch: 6, ListOffsets: 2, Metadata: 5, FindCoordinator: 1, ApiVersions: 1, CreateTopics: 2,
   DeleteTopics: 1, InitProducerId: 0, AddPartitionsToTxn: 0, AddOffsetsToTxn: 0, EndTxn: 0, TxnOffsetCommit: 0,
   SaslAuthenticate: 0, OffsetCommit: 3, OffsetFetch: 3, JoinGroup: 2, Heartbeat: 1, LeaveGroup: 1, SyncGroup: 1,
+  CreatePartitions: 0, DeleteRecords: 0, DescribeConfigs: 0, AlterConfigs: 0, IncrementalAlterConfigs: null,
 }
 
-const KAFKA_4: VersionOverrides = { AddPartitionsToTxn: 5, CreateTopics: [2, 7], DeleteTopics: [1, 5] }
+const KAFKA_4: VersionOverrides = { CreateTopics: [2, 7], DeleteTopics: [1, 5], DescribeConfigs: [1, 4] }
 
 // biome-ignore format: a table
 export const PROFILES: Record<ProfileName, Profile> = {
@@ -38,7 +39,7 @@ export const PROFILES: Record<ProfileName, Profile> = {
   },
   '3.9': {
     release: 3.9,
-    versions: { Produce: 11, Metadata: 12, ApiVersions: 4, AddPartitionsToTxn: 5, EndTxn: 4, TxnOffsetCommit: 4 },
+    versions: { Produce: 11, Metadata: 12, ApiVersions: 4, EndTxn: 4, TxnOffsetCommit: 4 },
   },
   '4.3': { release: 4.3, versions: { ...KAFKA_4, ApiVersions: 4 } },
   '4.4': { release: 4.4, versions: KAFKA_4 },

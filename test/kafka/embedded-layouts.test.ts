@@ -23,8 +23,8 @@ for (const [name, message] of Object.entries(MESSAGES)) {
       for (let version = message.versions[0]; version <= message.versions[1]; version++) {
         if (!within(kafka.validVersions, version)) continue
         const property = fc.property(arbitraryMessage(kafka, version), (value) => {
-          // The cluster sends no topic configs back, and never a null where an empty value will do.
-          if (name + side === 'CreateTopicsResponse') for (const topic of value.Topics) topic.Configs = []
+          // The cluster never sends a null where an empty value will do.
+          if (name + side === 'CreateTopicsResponse') for (const topic of value.Topics) topic.Configs ??= []
           if (name + side === 'FetchResponse') {
             for (const { Partitions } of value.Responses)
               for (const partition of Partitions) partition.Records ??= Buffer.alloc(0)

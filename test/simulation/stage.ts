@@ -9,6 +9,15 @@ import { CONSUMED_TOPIC, drawPlan, type Plan } from './plan.ts'
 import { show, type Trace } from './trace.ts'
 import { Weather } from './weather.ts'
 
+/** Left out of ApiVersions. A reply is cut at random places, so a longer one would change what every seed draws. */
+const UNUSED_APIS = {
+  CreatePartitions: null,
+  DeleteRecords: null,
+  DescribeConfigs: null,
+  AlterConfigs: null,
+  IncrementalAlterConfigs: null,
+}
+
 /** What the parts of one seed's run share. */
 export class Stage {
   readonly plan: Plan
@@ -27,7 +36,13 @@ export class Stage {
   constructor(seed: number, print: Trace | null) {
     this.plan = drawPlan(new Dice(seededRandom(~seed)))
     const { cluster, topics, network } = this.plan
-    this.world = virtualWorld({ ...cluster, topics: { ...topics, [CONSUMED_TOPIC]: 1 }, network, seed })
+    this.world = virtualWorld({
+      ...cluster,
+      versions: UNUSED_APIS,
+      topics: { ...topics, [CONSUMED_TOPIC]: 1 },
+      network,
+      seed,
+    })
     this.trace = print && ((line) => print(`${this.world.clock.nowMs().toFixed(2).padStart(10)}  ${line}`))
     this.logs = new Logs(this.world)
     this.history = new History(this.world, this.logs)

@@ -1,61 +1,55 @@
-import { messageOf } from '../../api/errors.ts'
-import { checkTopicOptions, MAX_PARTITIONS, type TopicOptions } from '../options.ts'
+import { MAX_PARTITIONS } from '../options.ts'
+import { faultInOverrides, type Overrides } from '../state/topic-configs.ts'
 import { CODE } from '../wire/error-codes.ts'
 import type { RequestBody, ResponseBody } from '../wire/messages.ts'
-import { type Call, type Handler, unlessInjected } from './call.ts'
+import { type Call, type Handler, ledPartition, mapPartitions, type Outcome, unlessInjected } from './call.ts'
+import { describeTopicConfigs } from './configs.ts'
 
-/** The topic configs that have an effect here. Others are accepted and ignored. */
-const CONFIGS = new Map<string, (value: string) => TopicOptions>([
-  ['max.message.bytes', (value) => ({ maxMessageBytes: Number(value) })],
-  ['segment.bytes', (value) => ({ segmentBytes: Number(value) })],
-  ['cleanup.policy', (value) => ({ compacted: value.includes('compact') })],
-  ['message.timestamp.type', (value) => ({ timestampType: value as TopicOptions['timestampType'] })],
-  ['message.timestamp.before.max.ms', (value) => ({ timestampBeforeMaxMs: Number(value) })],
-  ['message.timestamp.after.max.ms', (value) => ({ timestampAfterMaxMs: Number(value) })],
-  [
-    'message.timestamp.difference.max.ms',
-    (value) => ({ timestampBeforeMaxMs: Number(value), timestampAfterMaxMs: Number(value) }),
-  ],
-  ['min.insync.replicas', (value) => ({ minInSyncReplicas: Number(value) })],
-  ['retention.bytes', (value) => (value === '-1' ? {} : { retentionBytes: Number(value) })],
-])
-
-/** These came with Kafka 3.6. */
-const ONE_SIDED_TIMESTAMP_LIMIT = /^message\.timestamp\.(before|after)\.max\.ms$/
+const HIGH_WATERMARK = -1n
 
 type Asked = RequestBody<'CreateTopics'>['topics'][number]
 type Created = NonNullable<ResponseBody<'CreateTopics'>['topics']>[number]
 
-function create({ world }: Call, asked: Asked, validateOnly: boolean): Created {
-  if (world.denied.topic.has(asked.name)) return { errorCode: CODE.TOPIC_AUTHORIZATION_FAILED }
-  const defaults = world.settings.topicDefaults
-  const partitions = asked.assignments.length || (asked.partitions === -1 ? defaults.partitions : asked.partitions)
+/** Why these cannot be the replicas of new partitions, or `null`. */
+function objectionToReplicas({ world }: Call, assignments: number[][], replicationFactor: number): Outcome | null {
+  const count = world.topology.brokers.length
+  const isSound = (ids: number[]): boolean =>
+    ids.length === replicationFactor && new Set(ids).size === ids.length && ids.every((id) => id >= 1 && id <= count)
+  if (assignments.every(isSound)) return null
+  const errorMessage = `Each partition needs ${replicationFactor} different brokers, with ids from 1 to ${count}.`
+  return { errorCode: CODE.INVALID_REPLICA_ASSIGNMENT, errorMessage }
+}
+
+function create(call: Call, asked: Asked, validateOnly: boolean): Created {
+  const { topology, settings, denied } = call.world
+  if (denied.topic.has(asked.name)) return { errorCode: CODE.TOPIC_AUTHORIZATION_FAILED }
+  const defaults = settings.topicDefaults
+  const assignments = asked.assignments.toSorted((a, b) => a.partition - b.partition).map(({ brokers }) => brokers)
+  const partitions = assignments.length || (asked.partitions === -1 ? defaults.partitions : asked.partitions)
   const replicationFactor =
-    asked.assignments[0]?.brokers.length ??
-    (asked.replicationFactor === -1 ? defaults.replicationFactor : asked.replicationFactor)
+    assignments[0]?.length ?? (asked.replicationFactor === -1 ? defaults.replicationFactor : asked.replicationFactor)
   if (partitions < 1 || partitions > MAX_PARTITIONS) {
     return { errorCode: CODE.INVALID_PARTITIONS, errorMessage: `A topic needs from 1 to ${MAX_PARTITIONS} partitions.` }
   }
-  const options: TopicOptions = { partitions, replicationFactor }
-  const objection = world.topology.objectionTo(asked.name, options)
+  const objection =
+    objectionToReplicas(call, assignments, replicationFactor) ??
+    topology.objectionTo(asked.name, { partitions, replicationFactor })
   if (objection) return objection
+  const overrides: Overrides = new Map()
   for (const { name, value } of asked.configs) {
-    if (ONE_SIDED_TIMESTAMP_LIMIT.test(name) && world.settings.profile.release < 3.6) {
-      return { errorCode: CODE.INVALID_CONFIG, errorMessage: `Unknown topic config name: ${name}` }
+    if (value === null) {
+      const errorMessage = `Null value not supported for topic configs: ${name.slice(0, 300)}`
+      return { errorCode: CODE.INVALID_CONFIG, errorMessage }
     }
-    const config = value === null ? {} : (CONFIGS.get(name)?.(value) ?? {})
-    try {
-      checkTopicOptions(config, name)
-    } catch (thrown) {
-      return { errorCode: CODE.INVALID_CONFIG, errorMessage: messageOf(thrown).slice(0, 1000) }
-    }
-    Object.assign(options, config)
+    overrides.set(name, value)
   }
-  return {
-    id: validateOnly ? undefined : world.topology.createTopic(asked.name, options).id,
-    partitions,
-    replicationFactor,
-  }
+  const errorMessage = faultInOverrides(overrides, settings.profile.release)
+  if (errorMessage !== null) return { errorCode: CODE.INVALID_CONFIG, errorMessage }
+  const answer = { partitions, replicationFactor, configs: describeTopicConfigs(call.world, overrides) }
+  if (validateOnly) return answer
+  const topic = topology.createTopic(asked.name, { partitions, replicationFactor }, assignments)
+  topology.override(topic, overrides)
+  return { ...answer, id: topic.id }
 }
 
 export const CreateTopics: Handler<'CreateTopics'> = (request, call, reply) => {
@@ -76,4 +70,52 @@ export const DeleteTopics: Handler<'DeleteTopics'> = ({ names }, call, reply) =>
     return CODE.NONE
   }
   reply({ topics: names.map((name) => ({ name, ...unlessInjected(call, () => ({ errorCode: remove(name) }), name) })) })
+}
+
+function grow(call: Call, asked: RequestBody<'CreatePartitions'>['topics'][number], validateOnly: boolean): Outcome {
+  const { topology, denied } = call.world
+  if (denied.topic.has(asked.name)) return { errorCode: CODE.TOPIC_AUTHORIZATION_FAILED }
+  const topic = topology.topics.get(asked.name)
+  if (!topic) return { errorCode: CODE.UNKNOWN_TOPIC_OR_PARTITION }
+  const present = topic.partitions.length
+  const added = asked.count - present
+  if (added < 1 || asked.count > MAX_PARTITIONS) {
+    const errorMessage = `Topic already has ${present} partition(s). Ask for more, up to ${MAX_PARTITIONS}.`
+    return { errorCode: CODE.INVALID_PARTITIONS, errorMessage }
+  }
+  const assignments = asked.assignments?.map(({ brokers }) => brokers) ?? []
+  if (assignments.length > 0 && assignments.length !== added) {
+    const errorMessage = `There are ${added} new partition(s), but ${assignments.length} assignment(s).`
+    return { errorCode: CODE.INVALID_REPLICA_ASSIGNMENT, errorMessage }
+  }
+  const objection = objectionToReplicas(call, assignments, topic.config.replicationFactor)
+  if (!objection && !validateOnly) topology.addPartitions(topic, added, assignments)
+  return objection ?? { errorCode: CODE.NONE }
+}
+
+export const CreatePartitions: Handler<'CreatePartitions'> = (request, call, reply) => {
+  const topics = request.topics.map((asked) => ({
+    name: asked.name,
+    ...unlessInjected(call, () => grow(call, asked, request.validateOnly), asked.name),
+  }))
+  reply({ topics })
+}
+
+function truncate(call: Call, topic: string, index: number, asked: bigint): Outcome & { lowWatermark?: bigint } {
+  const log = ledPartition(call, topic, index)
+  if (typeof log === 'number') return { errorCode: log }
+  const policy = call.world.topology.topics.get(topic)?.overrides.get('cleanup.policy')
+  if (log.config.compacted && !policy?.includes('delete')) return { errorCode: CODE.POLICY_VIOLATION }
+  const offset = asked === HIGH_WATERMARK ? log.endOffset : asked
+  if (offset < 0n || offset > log.endOffset) return { errorCode: CODE.OFFSET_OUT_OF_RANGE }
+  if (offset > log.startOffset) log.startAt(offset)
+  return { errorCode: CODE.NONE, lowWatermark: log.startOffset }
+}
+
+export const DeleteRecords: Handler<'DeleteRecords'> = (request, call, reply) => {
+  const topics = mapPartitions(request.topics, (topic, { partition, offset }) => ({
+    partition,
+    ...unlessInjected(call, () => truncate(call, topic, partition, offset), topic, partition),
+  }))
+  reply({ topics })
 }

@@ -15,6 +15,12 @@ export interface Call {
   readonly sasl: SaslSession
 }
 
+/** How one item of a request went. */
+export interface Outcome {
+  readonly errorCode: number
+  readonly errorMessage?: string
+}
+
 /** What a broker does in place of answering: carry on, close, or never read the connection again. */
 export type NoReply = 'nothing' | 'close' | 'hang'
 

@@ -1,4 +1,4 @@
-import type { Group } from '../state/group.ts'
+import { type Group, judgeMetadata } from '../state/group.ts'
 import { CODE } from '../wire/error-codes.ts'
 import {
   type Call,
@@ -39,12 +39,16 @@ export const LeaveGroup: Handler<'LeaveGroup'> = (request, call, reply) => {
 
 export const OffsetCommit: Handler<'OffsetCommit'> = (request, call, reply) => {
   const group = coordinated(call, request.groupId)
-  const topics = mapPartitions(request.topics, (topic, { partition, offset, metadata }) => {
+  const topics = mapPartitions(request.topics, (topic, asked) => {
+    const { partition } = asked
     if (typeof group === 'number') return { partition, errorCode: group }
     const found =
-      group.membership.judgeCommit(request, false) || judgeRead(call, topic) || findPartition(call, topic, partition)
+      group.membership.judgeCommit(request, false) ||
+      judgeRead(call, topic) ||
+      judgeMetadata(asked.metadata) ||
+      findPartition(call, topic, partition)
     if (typeof found === 'number') return { partition, errorCode: found }
-    group.commit({ topic, partition, offset, metadata })
+    group.commit({ topic, ...asked })
     return { partition }
   })
   reply({ topics })
@@ -56,11 +60,16 @@ export const OffsetFetch: Handler<'OffsetFetch'> = (request, call, reply) => {
     const topics = mapPartitions(request.topics ?? [], (_, partition) => ({ partition, errorCode: group }))
     return reply({ errorCode: group, topics })
   }
-  const topics = mapPartitions(request.topics ?? committedPartitions(group), (topic, partition) => {
+  const { denied } = call.world
+  const asked = request.topics ?? committedPartitions(group).filter(({ name }) => !denied.topic.has(name))
+  const topics = mapPartitions(asked, (topic, partition) => {
+    if (denied.topic.has(topic)) return { partition, metadata: '', errorCode: CODE.TOPIC_AUTHORIZATION_FAILED }
     if (request.requireStable && group.isPending(topic, partition)) {
-      return { partition, errorCode: CODE.UNSTABLE_OFFSET_COMMIT }
+      return { partition, metadata: '', errorCode: CODE.UNSTABLE_OFFSET_COMMIT }
     }
-    return { partition, metadata: '', ...group.offsetOf(topic, partition) }
+    const { offset, leaderEpoch, metadata } = group.offsetOf(topic, partition) ?? {}
+    // Kafka stores no null, so what was committed without metadata comes back with empty text.
+    return { partition, offset, leaderEpoch, metadata: metadata ?? '' }
   })
   return reply({ topics })
 }

@@ -1,6 +1,7 @@
 import type { ApiName } from '../wire/messages.ts'
-import { CreateTopics, DeleteTopics } from './admin.ts'
+import { CreatePartitions, CreateTopics, DeleteRecords, DeleteTopics } from './admin.ts'
 import { type Handler, injectedError } from './call.ts'
+import { AlterConfigs, DescribeConfigs, IncrementalAlterConfigs } from './configs.ts'
 import { ApiVersions, FindCoordinator, Metadata } from './discovery.ts'
 import { Fetch, ListOffsets } from './fetch.ts'
 import { Heartbeat, JoinGroup, LeaveGroup, OffsetCommit, OffsetFetch, SyncGroup } from './groups.ts'
@@ -16,6 +17,11 @@ export const HANDLERS: { readonly [Api in ApiName]: Handler<Api> } = {
   ListOffsets,
   CreateTopics,
   DeleteTopics,
+  CreatePartitions,
+  DeleteRecords,
+  DescribeConfigs,
+  AlterConfigs,
+  IncrementalAlterConfigs,
   InitProducerId,
   AddPartitionsToTxn,
   AddOffsetsToTxn,

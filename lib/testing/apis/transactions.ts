@@ -1,6 +1,6 @@
-import type { Group } from '../state/group.ts'
+import { type Group, judgeMetadata } from '../state/group.ts'
 import type { Partition } from '../state/partition.ts'
-import type { Answer, Claim } from '../state/transactions.ts'
+import { type Answer, type Claim, MAX_TIMEOUT_MS } from '../state/transactions.ts'
 import { CODE } from '../wire/error-codes.ts'
 import {
   type Call,
@@ -12,9 +12,6 @@ import {
   mapPartitions,
   unlessInjected,
 } from './call.ts'
-
-/** `transaction.max.timeout.ms`. */
-const MAX_TIMEOUT_MS = 900_000
 
 /** Versions from before PRODUCER_FENCED get the code that it replaced. */
 function forVersion(errorCode: number, call: Call, fencedFrom: number): number {
@@ -96,19 +93,17 @@ export const EndTxn: Handler<'EndTxn'> = (request, call, reply) => {
 
 export const TxnOffsetCommit: Handler<'TxnOffsetCommit'> = (request, call, reply) => {
   const { world } = call
-  const commit = (
-    topic: string,
-    { partition, offset, metadata }: (typeof request.topics)[0]['partitions'][0],
-  ): number => {
+  const commit = (topic: string, asked: (typeof request.topics)[0]['partitions'][0]): number => {
     if (world.denied.transactionalId.has(request.transactionalId)) return CODE.TRANSACTIONAL_ID_AUTHORIZATION_FAILED
     const found =
       judgeCoordinator(call, 'group', request.groupId) ||
       judgeRead(call, topic) ||
-      findPartition(call, topic, partition)
+      judgeMetadata(asked.metadata) ||
+      findPartition(call, topic, asked.partition)
     if (typeof found === 'number') return found
     const group = world.group(request.groupId)
     const errorCode = judgeOffsetsWrite(call, request, group) || group.membership.judgeCommit(request, true)
-    if (errorCode === CODE.NONE) group.commitInTransaction(request.producerId, { topic, partition, offset, metadata })
+    if (errorCode === CODE.NONE) group.commitInTransaction(request.producerId, { topic, ...asked })
     return errorCode
   }
   const topics = mapPartitions(request.topics, (topic, asked) => ({

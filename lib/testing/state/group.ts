@@ -1,4 +1,5 @@
 import type { Environment } from '../environment.ts'
+import { CODE } from '../wire/error-codes.ts'
 import { Membership } from './membership.ts'
 
 /** A consumer group's position in one partition. */
@@ -13,6 +14,20 @@ export interface GroupOffset {
   readonly metadata: string | null
 }
 
+interface Commit extends GroupOffset {
+  readonly leaderEpoch: number
+}
+
+/** `order` stands for its place in the offsets topic. */
+type Logged = Commit & { readonly order: number }
+
+/** `offset.metadata.max.bytes`, which Kafka compares with the count of characters. */
+export const MAX_METADATA_LENGTH = 4096
+
+export function judgeMetadata(metadata: string | null): number {
+  return metadata !== null && metadata.length > MAX_METADATA_LENGTH ? CODE.OFFSET_METADATA_TOO_LARGE : CODE.NONE
+}
+
 function keyOf(topic: string, partition: number): string {
   return `${topic}/${partition}`
 }
@@ -20,19 +35,25 @@ function keyOf(topic: string, partition: number): string {
 /** A consumer group: its members and its offsets. */
 export class Group {
   readonly membership: Membership
-  readonly #committed = new Map<string, GroupOffset>()
+  readonly #committed = new Map<string, Logged>()
   /** By producer id: offsets whose transaction has not ended. */
-  readonly #pending = new Map<bigint, Map<string, GroupOffset>>()
+  readonly #pending = new Map<bigint, Map<string, Logged>>()
+  #commitCount = 0
 
   constructor(environment: Environment) {
     this.membership = new Membership(environment)
   }
 
   offsets(): GroupOffset[] {
-    return [...this.#committed.values()]
+    return Array.from(this.#committed.values(), ({ topic, partition, offset, metadata }) => ({
+      topic,
+      partition,
+      offset,
+      metadata,
+    }))
   }
 
-  offsetOf(topic: string, partition: number): GroupOffset | undefined {
+  offsetOf(topic: string, partition: number): Commit | undefined {
     return this.#committed.get(keyOf(topic, partition))
   }
 
@@ -40,21 +61,29 @@ export class Group {
     return [...this.#pending.values()].some((offsets) => offsets.has(keyOf(topic, partition)))
   }
 
-  commit(offset: GroupOffset): void {
-    this.#committed.set(keyOf(offset.topic, offset.partition), offset)
+  commit(offset: Commit): void {
+    this.#committed.set(keyOf(offset.topic, offset.partition), { ...offset, order: this.#commitCount++ })
   }
 
-  commitInTransaction(producerId: bigint, offset: GroupOffset): void {
-    const offsets = this.#pending.get(producerId) ?? new Map<string, GroupOffset>()
-    this.#pending.set(producerId, offsets.set(keyOf(offset.topic, offset.partition), offset))
+  commitInTransaction(producerId: bigint, offset: Commit): void {
+    const offsets = this.#pending.get(producerId) ?? new Map<string, Logged>()
+    this.#pending.set(
+      producerId,
+      offsets.set(keyOf(offset.topic, offset.partition), { ...offset, order: this.#commitCount++ }),
+    )
   }
 
   endTransaction(producerId: bigint, commit: boolean): void {
-    if (commit) for (const offset of this.#pending.get(producerId)?.values() ?? []) this.commit(offset)
+    for (const [key, offset] of (commit && this.#pending.get(producerId)) || []) {
+      // The commit that was written last wins, though its transaction may not be the last to end.
+      if (offset.order > (this.#committed.get(key)?.order ?? -1)) this.#committed.set(key, offset)
+    }
     this.#pending.delete(producerId)
   }
 
   forgetTopic(topic: string): void {
-    for (const [key, offset] of this.#committed) if (offset.topic === topic) this.#committed.delete(key)
+    for (const offsets of [this.#committed, ...this.#pending.values()]) {
+      for (const [key, offset] of offsets) if (offset.topic === topic) offsets.delete(key)
+    }
   }
 }

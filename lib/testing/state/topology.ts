@@ -4,6 +4,7 @@ import { type Environment, randomHex } from '../environment.ts'
 import type { Settings, TopicOptions, TopicSettings } from '../options.ts'
 import { CODE } from '../wire/error-codes.ts'
 import { Partition } from './partition.ts'
+import { type Overrides, overridesFor, settingsUnder } from './topic-configs.ts'
 
 export interface Broker {
   readonly id: number
@@ -22,7 +23,9 @@ export interface Broker {
 export interface Topic {
   readonly name: string
   readonly id: string
+  /** What is in force. Its partitions share it. */
   readonly config: TopicSettings
+  overrides: Overrides
   readonly partitions: Partition[]
 }
 
@@ -102,21 +105,35 @@ export class Topology {
     return null
   }
 
-  createTopic(name: string, options: TopicOptions): Topic {
+  createTopic(name: string, options: TopicOptions, assignments?: number[][]): Topic {
     const config = withDefaults(this.#settings.topicDefaults, options)
-    const topic: Topic = { name, id: randomHex(this.#environment), config, partitions: [] }
+    const overrides = overridesFor(options, config)
+    const topic: Topic = { name, id: randomHex(this.#environment), config, overrides, partitions: [] }
     this.topics.set(name, topic)
     this.topicsById.set(topic.id, topic)
-    this.addPartitions(topic, config.partitions)
+    this.addPartitions(topic, config.partitions, assignments)
     return topic
   }
 
-  addPartitions({ name, config, partitions }: Topic, count: number): void {
+  /** Changes the settings that are given, and leaves the others. */
+  configure(topic: Topic, options: TopicOptions): void {
+    Object.assign(topic.config, withDefaults(topic.config, options))
+    topic.overrides = new Map([...topic.overrides, ...overridesFor(options, topic.config)])
+  }
+
+  /** Makes these the only configs that the topic sets for itself. */
+  override(topic: Topic, overrides: Overrides): void {
+    topic.overrides = overrides
+    Object.assign(topic.config, settingsUnder(overrides, this.#settings.topicDefaults))
+  }
+
+  /** `assignments` has the replicas of each new partition. Without it the brokers take turns. */
+  addPartitions({ name, config, partitions }: Topic, count: number, assignments: number[][] = []): void {
     for (let added = 0; added < count; added++) {
       const first = (config.leader > 0 ? config.leader - 1 : partitions.length) % this.brokers.length
       const inTurn = [...this.brokers.slice(first), ...this.brokers.slice(0, first)]
       const liveFirst = inTurn.sort((left, right) => Number(right.listed) - Number(left.listed))
-      const replicas = liveFirst.slice(0, config.replicationFactor).map(({ id }) => id)
+      const replicas = assignments[added]?.slice() ?? liveFirst.slice(0, config.replicationFactor).map(({ id }) => id)
       const partition = new Partition(name, partitions.length, replicas, config, this.#settings)
       this.#elect(partition)
       partitions.push(partition)

@@ -7,7 +7,10 @@ import { Partition } from './partition.ts'
 
 /** A coordinator keeps the last epoch back, to fence with. */
 const EXHAUSTED_EPOCH = 32766
-const ID_EXPIRY_MS = 7 * 24 * 3_600_000
+/** `transactional.id.expiration.ms`. */
+export const ID_EXPIRY_MS = 7 * 24 * 3_600_000
+/** `transaction.max.timeout.ms`. */
+export const MAX_TIMEOUT_MS = 900_000
 
 export interface Identity {
   readonly producerId: bigint

@@ -171,42 +171,6 @@ export const ListOffsets = message(
   },
 )
 
-export const CreateTopics = message(
-  { key: 19, versions: [0, 7], flexibleFrom: 5 },
-  {
-    topics: list({
-      name: string,
-      partitions: int32,
-      replicationFactor: int16,
-      assignments: list({ partition: int32, brokers: array(int32) }),
-      configs: list({ name: string, value: nullableString }),
-    }),
-    timeoutMs: int32,
-    validateOnly: since(1, bool),
-  },
-  {
-    throttleMs: since(2, int32),
-    topics: list({
-      name: string,
-      id: since(7, uuid),
-      errorCode: int16,
-      errorMessage: since(1, nullableString),
-      partitions: since(5, int32, -1),
-      replicationFactor: since(5, int16, -1),
-      configs: since(5, list({})),
-    }),
-  },
-)
-
-export const DeleteTopics = message(
-  { key: 20, versions: [0, 5], flexibleFrom: 4 },
-  { names: array(string), timeoutMs: int32 },
-  {
-    throttleMs: since(1, int32),
-    topics: list({ name: string, errorCode: int16, errorMessage: since(5, nullableString) }),
-  },
-)
-
 export const SaslHandshake = message(
   { key: 17, versions: [1, 1] },
   { mechanism: string },

@@ -1,9 +1,10 @@
+import * as adminMessages from './admin-messages.ts'
 import * as brokerMessages from './broker-messages.ts'
 import { ByteWriter } from './bytes.ts'
 import * as coordinatorMessages from './coordinator-messages.ts'
 import { type Dialect, type Draft, int32, type Message, type ValueOf } from './schema.ts'
 
-export type Messages = typeof brokerMessages & typeof coordinatorMessages
+export type Messages = typeof brokerMessages & typeof coordinatorMessages & typeof adminMessages
 
 /** The name of a Kafka API that the cluster serves. */
 export type ApiName = keyof Messages
@@ -12,7 +13,11 @@ export type RequestBody<Api extends ApiName> = ValueOf<Messages[Api]['request']>
 /** The body of a response, before it is encoded. */
 export type ResponseBody<Api extends ApiName> = Draft<ValueOf<Messages[Api]['response']>>
 
-export const MESSAGES: Record<ApiName, Message<unknown, unknown>> = { ...brokerMessages, ...coordinatorMessages }
+export const MESSAGES: Record<ApiName, Message<unknown, unknown>> = {
+  ...brokerMessages,
+  ...coordinatorMessages,
+  ...adminMessages,
+}
 export const API_NAMES = Object.keys(MESSAGES) as ApiName[]
 
 /** A whole frame: size, header and body. */
