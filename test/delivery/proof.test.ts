@@ -116,19 +116,21 @@ test("the search passes over other producers' records", async () => {
   assert.ok(cluster.requestCount('Fetch') > 1)
 })
 
-test('a topic with no id that is switched to LogAppendTime costs a write-only account one batch', async () => {
-  const { cluster, send, advance, runUntil } = await warmOrders({ profile: '1.0' })
-  cluster.deny('topicRead', 'orders')
-  cluster.configureTopic('orders', { timestampType: 'LogAppendTime' })
-  const fates: string[] = []
+for (const profile of ['1.0', '4.3'] as const) {
+  test(`Kafka ${profile}: a switch to LogAppendTime costs a write-only account one batch`, async () => {
+    const { cluster, send, advance, runUntil } = await warmOrders({ profile })
+    cluster.deny('topicRead', 'orders')
+    cluster.configureTopic('orders', { timestampType: 'LogAppendTime' })
+    const fates: string[] = []
 
-  for (const value of numbered(4)) {
-    await advance(10)
-    fates.push(await runUntil(fateOf(send(value))))
-  }
+    for (const value of numbered(4)) {
+      await advance(10)
+      fates.push(await runUntil(fateOf(send(value))))
+    }
 
-  assert.equal(fates, ['BROKER_REFUSED unknown', 'stored', 'stored', 'stored'])
-  assert.equal(cluster.values('orders'), ['first', ...numbered(4)])
-})
+    assert.equal(fates, ['BROKER_REFUSED unknown', 'stored', 'stored', 'stored'])
+    assert.equal(cluster.values('orders'), ['first', ...numbered(4)])
+  })
+}
 
 test.run()

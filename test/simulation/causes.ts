@@ -169,6 +169,8 @@ function wasRefused(stage: Stage, error: ProducerError, subject: Subject): boole
   if (!FINAL_REFUSALS.includes(kafkaCode)) return mayHaveLostTrack(stage, subject)
   const given = answers(stage, kafkaCode, subject)
   if (outcome === 'unknown' && given.length > 0 && wasForgotten(stage, subject)) return true
+  // The log was all that could settle the batch, and this was the answer to reading it.
+  if (outcome === 'unknown' && given.some(({ api }) => api === 'Fetch' || api === 'ListOffsets')) return true
   if (kafkaCode === 'UNKNOWN_SERVER_ERROR') return given.some((answer) => holds(answer, entry))
   // A batch that may be written cannot be split, so its sound records fail with the bad one.
   return RECORD_FAULTS.includes(kafkaCode) && given.some((it) => (outcome === 'unknown' ? holds : blames)(it, entry))
@@ -231,7 +233,12 @@ function wasFenced(stage: Stage, subject: Subject): boolean {
   // To the coordinator, these requests look like a rival's when they come late.
   const apis = ['InitProducerId', 'AddPartitionsToTxn', 'AddOffsetsToTxn']
   const isSelfMade = isLate(stage, { producer, ...since }, apis)
-  return hasRival || isSelfMade || history.has('early abort', since) || seemsReplaced(stage, since)
+  // Kafka aborts the open transaction before it looks at the epoch of an InitProducerId, even a predecessor's.
+  const hasLatePredecessor =
+    verifiesWrites(plan) && history.find('late request', since).some(({ api }) => api === 'InitProducerId')
+  return (
+    hasRival || isSelfMade || hasLatePredecessor || history.has('early abort', since) || seemsReplaced(stage, since)
+  )
 }
 
 /** Whether one of the producer's transactions in this period was open for about `transactionTimeoutMs`. */

@@ -1,7 +1,7 @@
 // Each of these was first a failing seed in which the cluster was stale, replaced or short of replicas.
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { TopicView } from '../../lib/core/cluster/topic-metadata.ts'
+import { TopicMetadata } from '../../lib/core/cluster/topic-metadata.ts'
 import type { Runtime } from '../../lib/core/runtime.ts'
 import { TOPIC_AUTHORIZATION_FAILED } from '../../protocol/error-codes.ts'
 import { assertBetween, fateOf, ONE_RECORD_PER_BATCH, orders, warmOrders } from '../delivery/helpers.ts'
@@ -10,11 +10,11 @@ import { billing, order } from '../transactions/support.ts'
 const KNOWS_NOTHING = { error: 'UNKNOWN_TOPIC_OR_PARTITION' } as const
 
 /** Has the view take one Metadata reply. */
-function hear(view: TopicView, topicId: string, errorCode = 0): void {
+function hear(view: TopicMetadata, topicId: string, errorCode = 0, broker = `broker of ${topicId}`): void {
   const runtime = { host: {}, scheduler: { nowMs: 0 }, settings: {} } as Runtime
   const led = { leaderId: 1, leaderEpoch: 0, replicas: [1], inSyncReplicas: [1], offlineReplicas: [] }
   const partitions = [{ errorCode: 0, partition: 0, ...led }]
-  view.update(runtime, { errorCode, name: view.name, topicId, partitions }, 'broker', true)
+  view.update(runtime, { errorCode, name: view.name, topicId, partitions }, broker, true)
 }
 
 test('an under-replicated batch is delivered once a later one in the same log is acknowledged', async () => {
@@ -93,18 +93,18 @@ for (const priority of ['normal', 'high'] as const) {
 }
 
 test("a topic's true id comes back though a stale broker's answers alternate with it", () => {
-  const view = new TopicView('orders')
+  const view = new TopicMetadata('orders')
   hear(view, 'true')
 
   for (const id of ['stale', 'true', 'stale', 'true', 'stale', 'true']) hear(view, id)
-  view.confirmId()
+  view.confirmId('broker of true')
   for (const id of ['stale', 'true', 'stale', 'true', 'stale', 'true', 'stale']) hear(view, id)
 
   assert.is(view.id, 'true')
 })
 
 test("a new cluster's records do not fail for the old one's refusal", () => {
-  const view = new TopicView('orders')
+  const view = new TopicMetadata('orders')
   hear(view, 'old', TOPIC_AUTHORIZATION_FAILED)
 
   view.forgetCluster()
@@ -155,5 +155,76 @@ test('a denied topic fails each record once, though a batch is sifted meanwhile'
   assert.equal(await runUntil(Promise.all(fates)), [denied, denied, 'BROKER_REFUSED not-written'])
   assert.is(producer.state, 'online')
 })
+
+test("a leader's acknowledgement does not prove a stale topic id that this leader goes on to deny", () => {
+  const view = new TopicMetadata('orders')
+  for (const id of ['true', 'stale']) hear(view, id)
+
+  for (const id of ['true', 'stale', 'true', 'stale', 'true', 'stale']) {
+    view.confirmId('broker of true')
+    hear(view, id)
+  }
+
+  assert.is(view.id, 'true')
+})
+
+test("a stale broker's id for a topic that has not been written to does not fence a new producer", async () => {
+  const world = billing({ profile: '3.9', brokers: 2, options: { brokers: 'broker-1:9092' } })
+  const { cluster, producer, commit, advance, runUntil, visible } = world
+  const thaw = cluster.freezeMetadata(1)
+  cluster.deleteTopic('orders')
+  cluster.createTopic('orders', { leader: 2 })
+  await runUntil(producer.initTransactions())
+  await runUntil(producer.partitionsFor('orders'))
+  cluster.dropConnections()
+  thaw()
+  await advance(10)
+
+  await commit('paid')
+
+  assert.equal(visible(), ['paid'])
+})
+
+test('a connection to the wrong broker is given up though it is asked only to read the log', async () => {
+  const options = { topics: { orders: { priority: 'high' } } } as const
+  const { cluster, network, clock, send, runUntil } = await warmOrders({ brokers: 2, profile: '3.9', options })
+  const lost = cluster.onNext('Produce', 'store-then-silence')
+  const fate = fateOf(send('old', { timestamp: clock.wallClockMs() - 120_000 }))
+  await runUntil(lost.struck)
+  network.names.set('broker-1', 'broker-2')
+  network.resetLinks()
+  cluster.onRequest(({ api }) => void (api === 'Fetch' && network.names.clear()))
+  const startMs = clock.nowMs()
+
+  assert.is(await runUntil(fate), 'stored')
+  assertBetween(clock.nowMs() - startMs, 0, 5000)
+})
+
+for (const [when, isReplacedAgain] of [
+  ['a topic that has an id', false],
+  ['a topic that is then lost', true],
+] as const) {
+  test(`a write-only account does not take a stranger's acknowledgement for its own on ${when}`, async () => {
+    const { cluster, clock, send, deliver, offered, advance, runUntil } = orders({ topics: { orders: 2 } })
+    await deliver(['first'], { partition: 0 })
+    await advance(100)
+    cluster.deny('topicRead', 'orders')
+    // The broker's answer to a repeat: nothing is stored, and the offset and time are those of the batch that it holds.
+    const repeat = { errorCode: 0, baseOffset: 0n, logAppendTimeMs: BigInt(clock.wallClockMs() - 50) }
+    cluster.onNext('Produce', {
+      error: 'NOT_ENOUGH_REPLICAS',
+      editReply: (body) => Object.assign(body.topics[0].partitions[0], repeat),
+    })
+    if (isReplacedAgain) {
+      cluster.onNext('Fetch', 'silence').struck.then(() => {
+        cluster.replace({ clusterId: 'green' })
+        cluster.deny('topicRead', 'orders')
+      })
+    }
+
+    assert.is(await runUntil(fateOf(send('dropped', { partition: 1 }))), 'BROKER_REFUSED unknown')
+    assert.is(offered().length, 2)
+  })
+}
 
 test.run()

@@ -30,6 +30,8 @@ export class TopicMetadata {
   hasLogAppendTime: boolean | null = null
   /** An acknowledgement had a time that the log could not explain, and none has come without a time since. */
   gaveUnexplainedTime = false
+  /** A batch has been sent to this incarnation. */
+  wasWrittenTo = false
   /** Rises when the topic turns out to be a new one under the old name. */
   incarnation = 0
   /** By partition; -1 if unknown. Comparable only within one topic id. */
@@ -55,8 +57,10 @@ export class TopicMetadata {
   readonly #hints = new Map<number, number>()
   #formerId: string | null = null
   #staleReplies = 0
-  /** Replies with `#formerId`. `null` once a leader has taken a batch under `id`. */
-  #formerIdReplies: number | null = null
+  /** The replies with `#formerId` that count against `id`. */
+  #formerIdReplies = 0
+  /** The last broker to store a batch under `id`. */
+  #confirmedBy: string | null = null
 
   constructor(name: string) {
     this.name = name
@@ -88,7 +92,8 @@ export class TopicMetadata {
     this.hasDoubts = false
     const sorted = reply.partitions.toSorted((one, other) => one.partition - other.partition)
     let isStale = reply.topicId !== null && reply.topicId === this.#formerId
-    if (isStale && this.#formerIdReplies !== null) isStale = ++this.#formerIdReplies < MAX_FORMER_ID_REPLIES
+    // Before Produce v13 a leader stores a batch by the topic's name. That is no proof of an id which it then denies.
+    if (isStale && (this.#confirmedBy ?? broker) === broker) isStale = ++this.#formerIdReplies < MAX_FORMER_ID_REPLIES
     if (reply.errorCode !== NONE || sorted.length === 0 || sorted.some(({ partition }, index) => partition !== index)) {
       this.#takeFault(runtime, reply.errorCode, broker)
     } else isStale ||= this.#takePartitions(runtime, reply.topicId, sorted, trustsEpochs)
@@ -109,6 +114,7 @@ export class TopicMetadata {
       runtime.host.reached?.('topic-recreated')
       this.#formerId = this.id
       this.#formerIdReplies = 0
+      this.#confirmedBy = null
       this.#forgetHistory()
     }
     const previous = this.partitions
@@ -141,8 +147,8 @@ export class TopicMetadata {
   }
 
   /** A leader has stored a batch for the topic under the id that is known here. */
-  confirmId(): void {
-    this.#formerIdReplies = null
+  confirmId(broker: string): void {
+    this.#confirmedBy = broker
   }
 
   /** Applies a leader named in a Produce reply (KIP-951), if it is newer than the one known. */
@@ -177,7 +183,9 @@ export class TopicMetadata {
   /** Epochs and producer state of the topic that had this name before mean nothing now. */
   #forgetHistory(): void {
     this.incarnation++
-    this.hasLogAppendTime = null
+    this.wasWrittenTo = false
+    // `false` is kept, so that a time in an answer stays a sign of another producer's batch.
+    this.hasLogAppendTime &&= null
     this.leaderEpochs = []
   }
 

@@ -165,6 +165,7 @@ export class BrokerQueue {
     if (search === null || sequencer.isTouched) return
     readLog(connection, queue, search, (shouldWait, fault) => {
       if (fault?.retriable) metadata.want(topicMetadata)
+      if (fault?.kafkaCode !== undefined && fault.retriable) this.#context.brokers.refusedWrites(connection)
       sequencer.finishRead(search, shouldWait, fault)
     })
   }

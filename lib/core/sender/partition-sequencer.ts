@@ -221,6 +221,7 @@ export class PartitionSequencer {
     if (batch.doubt !== null) batch.doubt.search = null
     batch.stamped = true
     batch.attempts++
+    this.topicMetadata.wasWrittenTo = true
     this.#step(batch, 'send')
     this.#inFlight++
     this.#sentAtMs = nowMs
@@ -419,7 +420,7 @@ export class PartitionSequencer {
   // What an answer means.
 
   #acknowledged(batch: Batch): void {
-    if (!this.#isOrphaned) this.topicMetadata.confirmId()
+    if (!this.#isOrphaned) this.topicMetadata.confirmId((this.#connection as Connection).node.label)
     this.#isConfirmed = batch.identity !== null && !this.#isOld(batch)
     this.#acknowledgedAtMs = this.#context.runtime.scheduler.nowMs
     this.#backoff.succeed()
@@ -686,10 +687,11 @@ export class PartitionSequencer {
     const header = search.found.get(batch)
     const isUnread = header === undefined && search.notFound === 'unreadable'
     const goesBack = this.#goesBack(claim)
-    // With no other sign, a time in the answer means that the topic uses LogAppendTime, or has just been set to.
-    // A topic without an id must show it under two producer ids, or it could be another cluster's.
-    const { hasLogAppendTime, id, gaveUnexplainedTime } = this.topicMetadata
-    const isLikely = hasLogAppendTime === null || ((id !== null || gaveUnexplainedTime) && this.#standing() === 'sound')
+    // With no other sign, a time in a topic's first answer means that it uses LogAppendTime. One that has given no time
+    // before must give it under two producer ids, as a stranger's batch under ours looks the same.
+    const { hasLogAppendTime, gaveUnexplainedTime } = this.topicMetadata
+    const standing = this.#standing()
+    const isLikely = hasLogAppendTime === null ? standing !== 'shared' : gaveUnexplainedTime && standing === 'sound'
     if (header !== undefined || (isUnread && isLikely && !goesBack && claim.baseOffset !== null)) {
       if (claim.logAppendTimeMs !== null) this.topicMetadata.hasLogAppendTime = header?.logAppendTimeMs !== null
       this.#step(batch, 'find', { ...claim, baseOffset: header?.baseOffset ?? claim.baseOffset })
