@@ -8,7 +8,7 @@ import { readDir, toChoice } from './options.ts'
 import { listDeadLetters } from './storage/dead-letters.ts'
 import { Files } from './storage/files.ts'
 import { gaugesOf, sumGauges } from './storage/gauges.ts'
-import { checkFormat, FORMAT } from './storage/layout.ts'
+import { checkFormat } from './storage/layout.ts'
 import { type RecoveryScan, scanSpool } from './storage/recovery-scan.ts'
 import type { RejectedFilter, RejectedRecord, SpoolContents } from './types.ts'
 
@@ -16,26 +16,32 @@ const files = new Files(NODE_HOST.disk)
 
 /** What a spool's folder holds. If a process has it open, the figures may be a moment out of date. */
 export async function inspectSpool(dir: string): Promise<SpoolContents> {
+  const { format, scans } = await scanExisting(dir)
   const topics: SpoolContents['topics'] = Object.fromEntries(
-    (await scanExisting(dir)).map((found) => [
+    scans.map((found) => [
       found.topic,
-      { ...gaugesOf(found, found.rejectedFiles, found.damagedNames.length), folder: found.folder },
+      {
+        ...gaugesOf(found, found.rejectedFiles, found.damagedNames.length),
+        folder: found.folder,
+        position: found.lastPosition,
+      },
     ]),
   )
-  return { format: FORMAT, ...sumGauges(Object.values(topics)), topics }
+  return { format, ...sumGauges(Object.values(topics)), topics }
 }
 
 /** The set-aside records in a spool's folder, as `spool.rejected` gives them, even while a process has it open. */
 export async function* listRejected(dir: string, filter: RejectedFilter = {}): AsyncIterable<RejectedRecord> {
   const choice = toChoice(filter)
-  const topics = (await scanExisting(dir)).map(({ topic, rejectedFiles }) => [topic, rejectedFiles] as const)
+  const topics = (await scanExisting(dir)).scans.map(({ topic, rejectedFiles }) => [topic, rejectedFiles] as const)
   yield* listDeadLetters(files, topics, choice)
 }
 
-async function scanExisting(given: string): Promise<RecoveryScan[]> {
+async function scanExisting(given: string): Promise<{ format: number; scans: RecoveryScan[] }> {
   const dir = readDir(new OptionReader({ dir: given }, '', ['dir']))
   try {
-    if (await checkFormat(files.disk, dir)) return await scanSpool(files, dir)
+    const format = await checkFormat(files.disk, dir)
+    if (format !== null) return { format, scans: await scanSpool(files, dir) }
   } catch (cause) {
     throw diskFault(`read ${dir}`, cause)
   }

@@ -2,9 +2,11 @@ import { resolve } from 'node:path'
 import { OptionReader } from '../config/option-reader.ts'
 import type { Logger, Producer } from '../index.ts'
 import { type IdIndexes, toIndexes } from './storage/id-ranges.ts'
-import type { RejectedFilter, SpoolOptions } from './types.ts'
+import { MAX_POSITION_BYTES } from './storage/position.ts'
+import type { AppendOptions, RejectedFilter, SpoolOptions } from './types.ts'
 
 const MIB = 2 ** 20
+const LONE_SURROGATE = /\p{Surrogate}/u
 const OPTIONS = [
   'dir',
   'producer',
@@ -56,6 +58,25 @@ export function toSettings(options: unknown): Settings {
 /** The path is made absolute, so that a change of the working folder does not move the spool. */
 export function readDir(read: OptionReader): string {
   return resolve(read.string('dir', null, 1) ?? read.refuse('dir', "a folder's path"))
+}
+
+/** It builds a reader only to explain a mistake, as it runs for each record. */
+export function readPosition(options: AppendOptions | undefined): string | undefined {
+  // A number is the index that `map` and `forEach` pass.
+  if (options === undefined || typeof options === 'number') return undefined
+  const position = options?.position
+  if (typeof position === 'string' && fitsAsPosition(position)) return position
+  const read = new OptionReader(options, '', ['position'])
+  if (position === undefined) return undefined
+  return read.refuse('position', `well-formed text of at most ${MAX_POSITION_BYTES} bytes`)
+}
+
+/** UTF-8 cannot hold half of a surrogate pair, so such text would come back changed. */
+function fitsAsPosition(text: string): boolean {
+  return (
+    (3 * text.length <= MAX_POSITION_BYTES || Buffer.byteLength(text) <= MAX_POSITION_BYTES) &&
+    !LONE_SURROGATE.test(text)
+  )
 }
 
 export interface Choice {

@@ -9,7 +9,7 @@ import { Context } from './context.ts'
 import { diskFault, spoolClosed } from './faults.ts'
 import { ForwardScheduler } from './forward/scheduler.ts'
 import { type Host, NODE_HOST } from './host.ts'
-import { toChoice, toSettings } from './options.ts'
+import { readPosition, toChoice, toSettings } from './options.ts'
 import type { CommitGroup } from './storage/commit-group.ts'
 import { listDeadLetters } from './storage/dead-letters.ts'
 import { entryBytes, toFields } from './storage/entry.ts'
@@ -18,7 +18,14 @@ import { checkFormat } from './storage/layout.ts'
 import { emptyScan, type RecoveryScan, scanSpool } from './storage/recovery-scan.ts'
 import { SpoolTopic } from './topic.ts'
 import { addCallerContext, inBackground, prepareBackground } from './tracing.ts'
-import type { RejectedFilter, RejectedRecord, SpoolCloseOptions, SpoolOptions, SpoolStats } from './types.ts'
+import type {
+  AppendOptions,
+  RejectedFilter,
+  RejectedRecord,
+  SpoolCloseOptions,
+  SpoolOptions,
+  SpoolStats,
+} from './types.ts'
 
 const TIDY_INTERVAL_MS = 1000
 const CLOSE_TIMEOUT_MS = 5000
@@ -78,9 +85,9 @@ export class Spool<Key = Bytes, Value = Bytes> {
    * Resolves once the record is synced to disk, whether or not Kafka is up. Rejects, never throws. Concurrent appends
    * share a sync, so for many records do not await each in turn.
    */
-  append(record: ProducerRecord<Key, Value>): Promise<void> {
+  append(record: ProducerRecord<Key, Value>, options?: AppendOptions): Promise<void> {
     try {
-      return this.#accept(record).synced
+      return this.#accept(record, options).synced
     } catch (error) {
       return Promise.reject(error)
     }
@@ -91,11 +98,11 @@ export class Spool<Key = Bytes, Value = Bytes> {
    * means "wait for `drained`". Throws for a record that it cannot accept, and after a disk fault that `sync` has yet
    * to report.
    */
-  write(record: ProducerRecord<Key, Value>): boolean {
+  write(record: ProducerRecord<Key, Value>, options?: AppendOptions): boolean {
     if (this.#lostWrites !== null) throw this.#lostWrites
     const { usage } = this.#context
     const { turn } = usage
-    this.#accept(record).unwatched++
+    this.#accept(record, options).unwatched++
     return turn === usage.turn && !this.#isCongested()
   }
 
@@ -140,6 +147,14 @@ export class Spool<Key = Bytes, Value = Bytes> {
     }
   }
 
+  /**
+   * The `position` of the topic's last synced record that had one, or `null`. It outlives that record, so a source that
+   * resumes from it leaves no gap and repeats nothing.
+   */
+  lastPosition(topic: string): string | null {
+    return this.#topics.get(this.#checkTopic(topic))?.log.position.last ?? null
+  }
+
   /** A plain snapshot of the spool's counters and gauges, and of what holds each topic up. */
   stats(): SpoolStats {
     const { settings, usage } = this.#context
@@ -162,7 +177,12 @@ export class Spool<Key = Bytes, Value = Bytes> {
   resend(filter: RejectedFilter = {}): Promise<{ count: number }> {
     // They already count against maxBytes, so a spool that they fill can still be emptied.
     return this.#remove(filter, ({ appender }, records) =>
-      Promise.all(records.map((record) => appender.add(record, entryBytes(record, true)).synced)),
+      Promise.all(
+        records.map((record) => {
+          const fields = { ...record, appendedAtMs: this.#context.clock.wallMs() }
+          return appender.add(fields, entryBytes(fields, true)).synced
+        }),
+      ),
     )
   }
 
@@ -208,7 +228,7 @@ export class Spool<Key = Bytes, Value = Bytes> {
       // The format is checked before the lock too, so that a newer version's folder is not touched at all.
       await checkFormat(files.disk, dir)
       await claim.take()
-      const isSpool = await checkFormat(files.disk, dir)
+      const isSpool = (await checkFormat(files.disk, dir)) !== null
       const scans = await scanSpool(files, dir)
       await claim.sign(isSpool)
       const results = await Promise.allSettled(scans.map(async (found) => this.#addTopic(found).log.recover(found)))
@@ -244,7 +264,7 @@ export class Spool<Key = Bytes, Value = Bytes> {
     }
   }
 
-  #accept(record: ProducerRecord<unknown, unknown>): CommitGroup {
+  #accept(record: ProducerRecord<unknown, unknown>, options: AppendOptions | undefined): CommitGroup {
     if (typeof record !== 'object' || record === null) {
       throw invalidRecord(`A record must be an object such as { topic, value }, not ${kindOf(record)}.`)
     }
@@ -252,7 +272,7 @@ export class Spool<Key = Bytes, Value = Bytes> {
     try {
       topic = this.#checkTopic(record.topic)
       const { claim, clock, settings, usage } = this.#context
-      const fields = toFields(record, topic, this.#serializers, clock.wallMs)
+      const fields = toFields(record, topic, this.#serializers, clock.wallMs, readPosition(options))
       addCallerContext(settings.producer, fields)
       if (claim.lost !== null) throw claim.lost
       // This comes last, because the user's code above may have closed the spool.

@@ -60,6 +60,7 @@ export class SpoolTopic {
     if (this.#isTidying) return
     this.#isTidying = true
     if (this.log.hasUnsavedEnd) await this.log.saveCursor()
+    await this.#savePosition()
     const isIdle = ++this.#idleTicks >= IDLE_TICKS
     await this.#trim(isIdle || this.#context.usage.isCrowded, isIdle)
     this.#isTidying = false
@@ -71,6 +72,12 @@ export class SpoolTopic {
     if (this.#context.claim.lost !== null) return
     await this.#trim(true, true)
     await this.log.saveCursor({ durably: true })
+    for (let half = 0; half < 2; half++) await this.#savePosition()
+  }
+
+  /** A failure loses nothing, as a position's record is not deleted until the file has it. */
+  async #savePosition(): Promise<void> {
+    await this.log.position.refresh().catch(() => {})
   }
 
   get #isCaughtUp(): boolean {
@@ -89,7 +96,8 @@ export class SpoolTopic {
         await log.removeSegments(spent())
         if (log.isOnDisk) await log.ensureFolder()
         const isEmpty = log.segments.length + this.deadLetters.files.length + log.damage.count === 0
-        if (includesFolder && isEmpty && log.isOnDisk && this.#isCaughtUp) await log.removeFolder()
+        if (includesFolder && isEmpty && !log.position.isUsed && log.isOnDisk && this.#isCaughtUp)
+          await log.removeFolder()
       } catch (cause) {
         this.#setDiskFault(diskFault(`delete delivered records in ${log.folder}`, cause))
       }

@@ -22,6 +22,12 @@ export interface SpoolOptions<Key = Bytes, Value = Bytes> {
   logger?: Logger | undefined
 }
 
+/** The options of `spool.append` and `spool.write`. */
+export interface AppendOptions {
+  /** Where the source stands after this record, as text of up to 2,048 bytes. It is stored with the record or not at all. */
+  position?: string | undefined
+}
+
 /** The options of `spool.close`. */
 export interface SpoolCloseOptions {
   /** How long to wait for records that are on their way to Kafka, so that they do not repeat. Default 5,000. */
@@ -86,8 +92,8 @@ export interface SpoolGauges {
 export interface SpoolContents extends SpoolGauges {
   /** The version of the format on disk. */
   format: number
-  /** By name. `folder` is the path of the topic's folder. */
-  topics: Record<string, SpoolGauges & { folder: string }>
+  /** By name. `folder` is the path of the topic's folder, and `position` is what `lastPosition` would give. */
+  topics: Record<string, SpoolGauges & { folder: string; position: string | null }>
 }
 
 /** One topic in `spool.stats()`. */

@@ -15,13 +15,20 @@ import { recordsOf, refusal, withRig } from './rig.ts'
 
 const SEED = { seed: 20_261_225 }
 const bytes = fc.oneof(fc.constant(null), fc.string({ unit: 'binary' }), fc.string({ maxLength: 60 }), fc.uint8Array())
-const fields: fc.Arbitrary<Fields> = fc.record({
+const plainFields = fc.record({
   partition: fc.option(fc.nat(), { nil: undefined }),
   key: bytes,
   value: bytes,
   headers: fc.array(fc.tuple(fc.string({ unit: 'binary' }), bytes), { maxLength: 3 }),
   timestamp: fc.integer({ min: 0, max: 8.64e15 }),
 })
+const origin = fc.record({
+  appendedAtMs: fc.integer({ min: 0, max: 8.64e15 }),
+  position: fc.option(fc.string({ unit: 'binary' }), { nil: undefined }),
+})
+const fields: fc.Arbitrary<Fields> = fc
+  .tuple(plainFields, fc.option(origin, { freq: 2 }))
+  .map(([plain, more]) => ({ ...plain, ...more }))
 const topics = fc.stringMatching(/^[\w.-]{1,249}$/, { size: 'max' })
 
 const toBuffer = (field: Fields['key']) => (field === null ? null : Buffer.from(field))
@@ -73,7 +80,9 @@ test('a reader written from the manual reads any segment, whose size was foretol
       assert.equal(parseSegment(basename(file.path), content), {
         topic: 'events',
         count: 0,
-        records: records.map(stored),
+        records: records.map(({ appendedAtMs, position, ...rest }) =>
+          appendedAtMs === undefined ? stored(rest) : { ...stored(rest), appendedAtMs, position },
+        ),
       })
     }),
     SEED,
@@ -189,16 +198,16 @@ test('a newer format is refused, in the folder or in one file, and nothing is ch
     await rig.fill(recordsOf('events', ['a']))
     const [segment] = rig.files('events', '.log')
     const newerSegment = Buffer.concat([readFileSync(segment), Buffer.from('what a later version adds')])
-    newerSegment.writeUInt16BE(2, 8)
+    newerSegment.writeUInt16BE(3, 8)
     newerSegment.writeUInt32BE(crc32c(newerSegment.subarray(0, 22)), 22)
     for (const [path, newer] of [
-      [join(rig.dir, 'format'), Buffer.from('millrace-spool 2\n')],
+      [join(rig.dir, 'format'), Buffer.from('millrace-spool 3\n')],
       [segment, newerSegment],
     ] as const) {
       const original = readFileSync(path)
       writeFileSync(path, newer)
-      await refusal(rig.open(), 'SPOOL_FAILED', /format 2.*Upgrade Millrace/)
-      await refusal(inspectSpool(rig.dir), 'SPOOL_FAILED', /format 2/)
+      await refusal(rig.open(), 'SPOOL_FAILED', /format 3.*Upgrade Millrace/)
+      await refusal(inspectSpool(rig.dir), 'SPOOL_FAILED', /format 3/)
       assert.ok(readFileSync(path).equals(newer))
       writeFileSync(path, original)
     }

@@ -160,7 +160,7 @@ test("a missing format file is written again, a garbled one is explained, and ot
     })
     assert.equal(
       [values, String(readFileSync(format)), String(readFileSync(notes))],
-      [numbers(3), 'millrace-spool 1\n', 'mine'],
+      [numbers(3), 'millrace-spool 2\n', 'mine'],
     )
   }))
 

@@ -27,7 +27,7 @@ function readerOf(content: Buffer) {
       assert.is(crc32c(content.subarray(start, reader.at)), reader.unsigned(4))
     },
     header() {
-      assert.equal([String(reader.take(8)), reader.unsigned(2)], ['MILLRACE', 1])
+      assert.equal([String(reader.take(8)), reader.unsigned(2)], ['MILLRACE', 2])
       const [topicLength, count] = [reader.unsigned(2), reader.unsigned(4)]
       const topic = String(reader.take(topicLength))
       reader.checksumFrom(0)
@@ -44,13 +44,15 @@ export function parseSegment(name: string, content: Buffer) {
   while (read.at < content.length) {
     const start = read.at
     assert.is(read.take(4).toString('hex'), name.slice(17, 25))
-    const [checksum, size, index, timestamp] = [4, 4, 4, 8].map(read.unsigned)
+    const [checksum, size, flagged, timestamp] = [4, 4, 4, 8].map(read.unsigned)
+    const index = flagged % 2 ** 31
     assert.equal([checksum, index], [crc32c(content.subarray(start + 8, start + size)), records.length])
     const partition = read.take(4).readInt32BE()
+    const origin = flagged === index ? {} : { appendedAtMs: read.unsigned(8), position: read.field()?.toString() }
     const [key, value] = [read.field(), read.field()]
     const headers: [string, Buffer | null][] = []
     while (read.at < start + size) headers.push([String(read.field()), read.field()])
-    records.push({ key, value, headers, timestamp, ...(partition === -1 ? {} : { partition }) })
+    records.push({ key, value, headers, timestamp, ...origin, ...(partition === -1 ? {} : { partition }) })
   }
   return { ...header, records }
 }

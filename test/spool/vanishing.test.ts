@@ -35,7 +35,7 @@ for (const [what, harm] of Object.entries(MENDABLE)) {
       harm(rig)
       await spool.append(event('after'))
       await spool.close({ timeoutMs: 0 })
-      assert.is((await inspectSpool(rig.dir)).format, 1)
+      assert.is((await inspectSpool(rig.dir)).format, 2)
       await (await rig.open()).flush()
 
       assert.is(rig.cluster.values('events').at(-1), 'after')

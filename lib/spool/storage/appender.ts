@@ -123,7 +123,7 @@ export class Appender {
     } catch (cause) {
       return this.#fail(cause)
     }
-    this.#log.extend(group.segment, group.bytes, group.count)
+    this.#log.extend(group)
     usage.synced(group.bytes, group.count)
     this.#groups.shift()?.finish()
     this.#onCommit(null, 0)
@@ -131,11 +131,12 @@ export class Appender {
     usage.room.changed()
   }
 
-  async #write({ segment, pieces, bytes }: CommitGroup): Promise<void> {
+  async #write({ segment, pieces, bytes, position }: CommitGroup): Promise<void> {
     const { claim, files } = this.#context
     const isNew = segment.bytes === 0
     if (this.#tainted !== null) await this.repair()
     await this.#log.ensureFolder()
+    if (position !== null) await this.#log.position.prepare()
     this.#tainted = segment
     await files.use(segment.path, isNew ? 'wx+' : 'r+', async (file) => {
       if (isNew) this.#identity = files.identityOf(segment.path)

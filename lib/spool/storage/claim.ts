@@ -34,7 +34,10 @@ export class Claim {
     await this.#hold(await this.#files.disk.lock(this.#dir))
   }
 
-  /** Each `open` rewrites the format file. If our lock is deleted, that file's time shows whether a rival has come. */
+  /**
+   * Each `open` rewrites the format file. If our lock is deleted, that file's time shows whether a rival has come.
+   * This is also the whole migration: a format only adds to the one before, so one byte changes and no file is converted.
+   */
   async sign(isSpool: boolean): Promise<void> {
     // A disk that takes no writes must still be opened, as delivery is what frees it.
     if (isSpool) await this.#files.disk.writeFile(this.#formatPath, FORMAT_TEXT, { flag: 'r+' }).catch(() => {})

@@ -25,6 +25,8 @@ export class CommitGroup {
   bytes = 0
   /** How many of its records came by `write`, and so have no promise to tell them of a failure. */
   unwatched = 0
+  /** That of its last record that has one. */
+  position: string | null = null
   readonly #filled: Buffer[] = []
   readonly #borrowed: Buffer[] = []
   #writer: EntryWriter | null = null
@@ -56,6 +58,7 @@ export class CommitGroup {
     }
     this.bytes += this.#writer.write(this.segment.marker, index, fields)
     this.count++
+    this.position = fields.position ?? this.position
   }
 
   /** Call it once, when the group is synced or has failed. No write may still be reading its blocks. */

@@ -18,6 +18,8 @@ export interface Place {
   readonly position: number
 }
 
+export const PLACE_BYTES = 24
+
 export function placeAt(sequence: number): Place {
   return { sequence, segmentId: NO_SEGMENT, position: 0 }
 }
@@ -113,13 +115,13 @@ function flagsChecksum(body: Buffer, flagsEnd: number): number {
   return crc32c(body, BODY_BYTES - 4, flagsEnd)
 }
 
-function writePlace(body: Buffer, at: number, { sequence, segmentId, position }: Place): void {
+export function writePlace(body: Buffer, at: number, { sequence, segmentId, position }: Place): void {
   body.writeBigUInt64BE(BigInt(sequence), at)
   body.write(segmentId, at + 8, 'hex')
   body.writeBigUInt64BE(BigInt(position), at + 16)
 }
 
-function readPlace(body: Buffer, at: number): Place {
+export function readPlace(body: Buffer, at: number): Place {
   return {
     sequence: Number(body.readBigUInt64BE(at)),
     segmentId: body.toString('hex', at + 8, at + 16),

@@ -5,10 +5,11 @@ import { ProducerError } from '../../index.ts'
 import { ifMissing, newerFormat } from '../faults.ts'
 import type { Disk } from '../host.ts'
 
-export const FORMAT = 1
+export const FORMAT = 2
 export const FORMAT_FILE = 'format'
 export const FORMAT_TEXT = `millrace-spool ${FORMAT}\n`
 export const CURSOR_FILE = 'cursor'
+export const POSITION_FILE = 'position'
 export const DAMAGED_SUFFIX = '.damaged'
 export const TOPIC_FOLDER = /^([a-z0-9_-]{1,32})-[0-9a-f]{24}$/
 
@@ -49,14 +50,14 @@ export function parseEntryFile(folder: string, kind: EntryFileKind, name: string
   return { path: join(folder, name), number: Number(number), id, marker, bytes: 0 }
 }
 
-/** Whether the folder is a spool. Throws if it is one that this version must not touch. */
-export async function checkFormat(disk: Disk, dir: string): Promise<boolean> {
+/** The folder's format, or `null` if it is no spool. Throws if it is one that this version must not touch. */
+export async function checkFormat(disk: Disk, dir: string): Promise<number | null> {
   const path = join(dir, FORMAT_FILE)
   const text = await disk.readFile(path, 'utf8').catch(ifMissing)
-  if (text === null) return false
+  if (text === null) return null
   const version = Number(/^\s*millrace-spool (\d+)\s/.exec(`${text}\n`)?.[1])
   if (version > FORMAT) throw newerFormat(path, version)
-  if (version === FORMAT) return true
+  if (version >= 1) return version
   const message = `${path} does not name a spool format. If the folder is a spool, delete that file; if not, choose another dir.`
   throw new ProducerError('SPOOL_FAILED', message)
 }

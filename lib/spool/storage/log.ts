@@ -3,10 +3,12 @@ import { ProducerError } from '../../index.ts'
 import type { Context } from '../context.ts'
 import { diskFault, ifMissing } from '../faults.ts'
 import { Semaphore } from '../tasks.ts'
+import type { CommitGroup } from './commit-group.ts'
 import { type Cursor, type Place, placeAt } from './cursor.ts'
 import { DamageKeeper, type Loss } from './damage.ts'
 import { totalOf } from './gauges.ts'
 import { CURSOR_FILE, type EntryFile, parseEntryFile } from './layout.ts'
+import { PositionKeeper } from './position.ts'
 import type { RecoveryScan } from './recovery-scan.ts'
 import { findRun, type Run } from './scan.ts'
 
@@ -25,6 +27,7 @@ export class Log {
   readonly segments: EntryFile[]
   readonly cursor: Cursor
   readonly damage: DamageKeeper
+  readonly position: PositionKeeper
   /** The place after the last synced record. */
   end: Place
   /** Whether the folder and the cursor file exist. */
@@ -46,19 +49,21 @@ export class Log {
     this.cursor = found.cursor
     this.end = found.end
     this.damage = new DamageKeeper(context, found)
+    this.position = new PositionKeeper(context.files, found)
     this.#cursorPath = join(found.folder, CURSOR_FILE)
     context.usage.resized(totalOf(found.segments, 'bytes'))
   }
 
   /** Takes in records that have been synced at the end of a segment. */
-  extend(segment: EntryFile, bytes: number, records: number): void {
+  extend({ segment, bytes, count, position }: CommitGroup): void {
     if (segment.bytes === 0) this.segments.push(segment)
     segment.bytes += bytes
-    this.end = { sequence: this.end.sequence + records, segmentId: segment.id, position: segment.bytes }
+    this.end = { sequence: this.end.sequence + count, segmentId: segment.id, position: segment.bytes }
+    this.position.advance(this.end, position)
   }
 
   /** Cuts off a torn tail. What a killed process wrote may be only in the page cache, so it is synced first. */
-  async recover({ tornBytes, leftovers, isCursorLost }: RecoveryScan): Promise<void> {
+  async recover({ tornBytes, leftovers, isCursorLost, positionFile }: RecoveryScan): Promise<void> {
     const context = this.#context
     const last = this.segments.at(-1)
     if (last !== undefined && last.number === this.end.sequence) {
@@ -75,6 +80,9 @@ export class Log {
     if (tornBytes > 0) context.log('warn', `The spool cut an unfinished write of ${tornBytes} bytes off ${last?.path}.`)
     if (isCursorLost) {
       context.log('warn', `${this.#cursorPath} is missing or damaged. Nothing is lost, but records may repeat.`)
+    }
+    if (positionFile?.generation === null && this.position.last === null) {
+      context.log('error', `The position file in ${this.folder} is damaged, so the topic's last position is lost.`)
     }
     await this.saveCursor()
   }
@@ -134,7 +142,9 @@ export class Log {
 
   /** The cursor is synced first, or after a power cut it could point into a deleted file. */
   async removeSegments(spent: readonly EntryFile[]): Promise<void> {
-    if (spent.length > 0) await this.saveCursor({ durably: true })
+    if (spent.length === 0) return
+    await this.saveCursor({ durably: true })
+    await this.position.cover(this.#endOf(spent.length - 1))
     for (const segment of spent) await this.#removeSegment(segment)
   }
 

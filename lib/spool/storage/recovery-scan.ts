@@ -7,7 +7,16 @@ import { CURSOR_BYTES, Cursor, type Place, placeAt } from './cursor.ts'
 import { type Files, readAt, TEMPORARY_SUFFIX } from './files.ts'
 import { decodeHeader, type Header } from './header.ts'
 import type { IdRanges } from './id-ranges.ts'
-import { CURSOR_FILE, DAMAGED_SUFFIX, type EntryFile, folderNameOf, parseEntryFile, TOPIC_FOLDER } from './layout.ts'
+import {
+  CURSOR_FILE,
+  DAMAGED_SUFFIX,
+  type EntryFile,
+  folderNameOf,
+  POSITION_FILE,
+  parseEntryFile,
+  TOPIC_FOLDER,
+} from './layout.ts'
+import { findLastPosition, lastPositionIn, type PositionScan, readPositionFile } from './position.ts'
 import { readHeader, scan } from './scan.ts'
 
 const FOLDERS_AT_ONCE = 8
@@ -29,6 +38,8 @@ export interface RecoveryScan {
   readonly cursor: Cursor
   /** Whether the cursor file is missing or damaged, so that delivery starts again from the oldest segment. */
   readonly isCursorLost: boolean
+  readonly positionFile: PositionScan | null
+  readonly lastPosition: string | null
   readonly rejectedFiles: RejectedFile[]
   readonly damagedNames: string[]
   /** Files that a crash left half made. */
@@ -37,7 +48,7 @@ export interface RecoveryScan {
 
 export function emptyScan(dir: string, topic: string): RecoveryScan {
   const lists = { segments: [], rejectedFiles: [], damagedNames: [], leftovers: [] }
-  const places = { end: placeAt(0), cursor: new Cursor(placeAt(0)) }
+  const places = { end: placeAt(0), cursor: new Cursor(placeAt(0)), positionFile: null, lastPosition: null }
   return { topic, folder: join(dir, folderNameOf(topic)), tornBytes: 0, isCursorLost: false, ...places, ...lists }
 }
 
@@ -56,19 +67,28 @@ async function scanFolder(files: Files, folder: string): Promise<RecoveryScan | 
   const listed = (kind: 'log' | 'rejected') => names.flatMap((name) => parseEntryFile(folder, kind, name) ?? [])
   const segments = await withSizes(files, listed('log'))
   const rejectedFiles = (await withSizes(files, listed('rejected'))).map((file) => ({ ...file, count: 0 }))
-  const topic = await findTopic(files, folder, decodeHeader(page, cursorPath), [...segments, ...rejectedFiles])
+  const positionFile = names.includes(POSITION_FILE) ? await readPositionFile(files, folder) : null
+  const named = decodeHeader(page, cursorPath)?.topic ?? positionFile?.topic ?? undefined
+  const topic = await findTopic(files, folder, named, [...segments, ...rejectedFiles])
   if (topic === null) return null
 
   const saved = Cursor.decode(page, cursorPath)
-  const { end, tornBytes } = await findEnd(files, segments.at(-1), saved?.logEnd ?? placeAt(0))
+  const [logEnd, through] = [saved?.logEnd ?? placeAt(0), positionFile?.through ?? placeAt(0)]
+  const { end, tornBytes } = await findEnd(
+    files,
+    segments.at(-1),
+    through.sequence > logEnd.sequence ? through : logEnd,
+  )
+  const lastPosition = positionFile && (await findLastPosition(files, segments, positionFile))
   for (const file of rejectedFiles) {
     file.count = (await headerOf(files, file))?.count ?? (await lastPlaceIn(files, file, placeAt(0), 0)).sequence
   }
-  const cursor = saved?.cursor ?? new Cursor(placeAt(segments[0]?.number ?? 0))
+  const cursor = saved?.cursor ?? new Cursor(placeAt(segments[0]?.number ?? end.sequence))
   const isCursorLost = saved === null && segments.length > 0
   const damagedNames = names.filter((name) => name.endsWith(DAMAGED_SUFFIX))
   const leftovers = names.filter((name) => name.endsWith(TEMPORARY_SUFFIX)).map((name) => join(folder, name))
-  return { topic, folder, segments, tornBytes, end, cursor, isCursorLost, rejectedFiles, damagedNames, leftovers }
+  const log = { segments, tornBytes, end, cursor, isCursorLost, positionFile, lastPosition }
+  return { topic, folder, ...log, rejectedFiles, damagedNames, leftovers }
 }
 
 async function withSizes({ disk }: Files, listed: EntryFile[]): Promise<EntryFile[]> {
@@ -80,12 +100,12 @@ async function withSizes({ disk }: Files, listed: EntryFile[]): Promise<EntryFil
 async function findTopic(
   files: Files,
   folder: string,
-  cursor: Header | null,
+  named: string | undefined,
   all: EntryFile[],
 ): Promise<string | null> {
   const name = basename(folder)
   const fits = (topic: string | undefined): topic is string => topic !== undefined && folderNameOf(topic) === name
-  for (const topic of [cursor?.topic, TOPIC_FOLDER.exec(name)?.[1]]) if (fits(topic)) return topic
+  for (const topic of [named, TOPIC_FOLDER.exec(name)?.[1]]) if (fits(topic)) return topic
   for (const file of all) {
     const topic = (await headerOf(files, file))?.topic
     if (fits(topic)) return topic
@@ -112,11 +132,22 @@ async function findEnd(
   return { end, tornBytes }
 }
 
+/**
+ * A power cut can keep a later part of a write and lose an earlier one. A position beyond such a hole would make its
+ * source skip the lost records. So the log then ends at the hole, and the source gives the rest again.
+ */
 async function lastPlaceIn(files: Files, file: EntryFile, start: Place, firstSequence: number): Promise<Place> {
   let end = start
+  let beforeHole: Place | null = null
   await files.readIfPresent(file.path, async (handle) => {
     for await (const { run } of scan(handle, file, start.position, start.sequence - firstSequence)) {
-      if (run !== null) end = { sequence: firstSequence + run.endIndex, segmentId: file.id, position: run.endPosition }
+      if (run === null) return
+      if (firstSequence + run.firstIndex > end.sequence) beforeHole ??= end
+      if (beforeHole !== null && lastPositionIn(run) !== null) {
+        end = beforeHole
+        return
+      }
+      end = { sequence: firstSequence + run.endIndex, segmentId: file.id, position: run.endPosition }
     }
   })
   return end
