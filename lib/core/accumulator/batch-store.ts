@@ -99,8 +99,7 @@ export class BatchStore {
   move(batch: Batch, queue: PartitionQueue): void {
     invariant(batch.queue.batches.first === batch, 'only the oldest batch moves')
     batch.queue.batches.delete(batch)
-    batch.queue.heldBytes -= chargeOf(batch)
-    queue.heldBytes += chargeOf(batch)
+    this.budget.move(batch.queue, queue, chargeOf(batch))
     batch.queue = queue
     queue.push(batch)
   }

@@ -65,6 +65,12 @@ export class Budget {
     this.refundTopic(queue.topic, bytes)
   }
 
+  /** Both queues are of one topic. */
+  move(from: PartitionQueue, to: PartitionQueue, bytes: number): void {
+    from.heldBytes -= bytes
+    to.heldBytes += bytes
+  }
+
   /**
    * For what a scope or a call holds beside any one partition's batches. The refund must wait for records alone, never
    * for room: the charge may be what takes the room.

@@ -116,7 +116,7 @@ export class TransactionManager implements ProducerIdSource {
 
   sendOffsets(request: OffsetsRequest, done: Done): void {
     const call = this.#addCall('the offsets to be taken', done, this.#expired)
-    if (this.state === 'open') this.#open?.offsets.push({ request, done: call })
+    if (this.state === 'open') this.#open?.addOffsets({ request, done: call })
     else call(this.fatal ?? aborted(this.#open?.failure ?? null))
   }
 
@@ -306,7 +306,7 @@ export class TransactionManager implements ProducerIdSource {
     const open = this.#open as OpenTransaction
     open.failure ??= error
     const halt = aborted(open.failure)
-    for (const [index, { done }] of open.offsets.splice(0).entries()) done((index === 0 && error) || halt)
+    open.failOffsets(error ?? halt, halt)
     this.#context.setHalt(halt)
   }
 

@@ -70,6 +70,15 @@ export class OpenTransaction {
     this.#listener = listener
   }
 
+  addOffsets(offsets: PendingOffsets): void {
+    this.offsets.push(offsets)
+  }
+
+  /** Only the oldest call has been sent, so `cause` goes to that one. */
+  failOffsets(cause: ProducerError, consequence: ProducerError): void {
+    for (const [index, { done }] of this.offsets.splice(0).entries()) done(index === 0 ? cause : consequence)
+  }
+
   /** Whether the coordinator may know of it. Ending one that it does not know is an error. */
   get announced(): boolean {
     return this.#announcedAt !== null
