@@ -48,7 +48,8 @@ export async function runCli(args: readonly string[], io: Io): Promise<ExitCode>
     const { exitCode, message } = toCommandError(thrown)
     const pointer = exitCode === EXIT.usage ? `\nSee: millrace ${command ? `${name} ` : ''}--help` : ''
     terminal.error(message + pointer)
-    terminal.printJson({ error: message, exitCode })
+    const { warnings } = terminal
+    terminal.printJson({ error: message, exitCode, ...(warnings.length > 0 && { warnings }) })
     return exitCode
   }
 }

@@ -2,12 +2,15 @@ import type { Io, Output } from './io.ts'
 
 const PROGRESS_INTERVAL_MS = 200
 const MIN_WRAPPED_COLUMNS = 40
+const MAX_WARNINGS = 200
 const ERASE_LINE = '\r\x1b[K'
 
 /** Results go to standard output, everything else to standard error, and progress only to a terminal. */
 export class Terminal {
   /** The form that results take. */
   readonly style: 'text' | 'json' | 'none'
+  /** The first notes, for a result in JSON. `-q` does not keep them out of it. */
+  readonly warnings: string[] = []
   readonly #io: Io
   readonly #isQuiet: boolean
   #showsProgress = false
@@ -28,7 +31,14 @@ export class Terminal {
     if (this.style === 'json') this.#write('stdout', JSON.stringify(result))
   }
 
+  /** Something that may be wrong, and does not stop the command. */
   note(text: string): void {
+    if (this.warnings.length < MAX_WARNINGS) this.warnings.push(text)
+    this.hint(text)
+  }
+
+  /** For a person who is watching. */
+  hint(text: string): void {
     if (!this.#isQuiet) this.error(text)
   }
 

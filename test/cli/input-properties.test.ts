@@ -50,7 +50,7 @@ test('cells come out as they went in, whatever divides them and whatever they ho
   const property = fc.asyncProperty(rows, fc.constantFrom(',', ';', '\t', '|'), savings, async (pairs, by, save) => {
     const quote = (text: string) => (/["\n]/.test(text) || text.includes(by) ? `"${text.replaceAll('"', '""')}"` : text)
     const table = [['id', 'left', 'right'], ...pairs.map((pair, index) => [`r${index}`, ...pair])]
-    const { values, stderr } = await read(save(table.map((row) => row.map(quote).join(by))), '--format', 'csv')
+    const { values, stderr } = await read(save(table.map((row) => row.map(quote).join(by))), '--multiline')
     assert.is(stderr, '')
     assert.equal(
       values,
@@ -61,15 +61,69 @@ test('cells come out as they went in, whatever divides them and whatever they ho
 })
 
 test('any input gives records or a fault with a line, and the same ones in any chunks', async () => {
-  const input = textOf(['a', 'b', '1', ',', ';', '"', '\n', '\n', '\r\n', ' ', '{', '}', ':', '#', 'é'])
-  const format = fc.constantFrom('lines', 'jsonl', 'csv', 'tsv')
-  const property = fc.asyncProperty(fc.array(input), format, chunkSizes, async (parts, name, sizes) => {
-    const bytes = Buffer.from(parts.join(''))
-    const whole = await read(bytes, '--format', name)
-    assert.ok(whole.exitCode === 0 || (whole.exitCode === 3 && /line \d+: /.test(whole.stderr)))
-    assert.equal(await read(cut(bytes, sizes), '--format', name), whole)
-  })
+  const input = textOf(['a', 'b', '1', ',', ';', '"', '\n', '\n', '\r\n', ' ', '{', '}', '[', ']', ':', '#', 'é'])
+  const format = fc.constantFrom('lines', 'jsonl', 'csv', 'tsv', 'json', 'records', undefined)
+  const onBadLine = fc.constantFrom('stop', 'skip')
+  const property = fc.asyncProperty(
+    fc.array(input),
+    format,
+    onBadLine,
+    chunkSizes,
+    async (parts, name, choice, sizes) => {
+      const bytes = Buffer.from(parts.join(''))
+      const flags = ['--on-bad-line', choice, ...(name ? ['--format', name] : [])]
+      const whole = await read(bytes, ...flags)
+      assert.ok(whole.exitCode === 0 || (whole.exitCode === 3 && /(line|record) \d+: /.test(whole.stderr)))
+      assert.equal(await read(cut(bytes, sizes), ...flags), whole)
+    },
+  )
   await fc.assert(property, { ...RUNS, numRuns: 1000 })
+})
+
+test("an array's elements and a collection's features come out as written, however they are indented and cut", async () => {
+  const escaped = (json: string) =>
+    json.replace(/[^ -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`)
+  const values = fc.array(fc.jsonValue({ maxDepth: 2, stringUnit: 'binary' }), { maxLength: 5 })
+  const shape = fc.constantFrom('array', 'type first', 'type last')
+  const spelling = fc.constantFrom(
+    (json: string) => json,
+    (json: string) => json.split('\n').map(escaped).join('\n'),
+  )
+  const property = fc.asyncProperty(values, shape, spelling, savings, async (items, kind, spell, save) => {
+    const features = items.map((properties) => ({ properties, type: 'Feature' }))
+    const type = 'FeatureCollection'
+    const document = { array: items, 'type first': { type, features, bbox: [1] }, 'type last': { features, type } }[
+      kind
+    ]
+    const lines = spell(JSON.stringify(document, null, 1)).split('\n')
+    const { values } = await read(save(lines), ...(lines.length === 1 ? ['--format', 'json'] : []))
+    assert.equal(
+      values,
+      (kind === 'array' ? items : features).map((item) => spell(JSON.stringify(item))),
+    )
+  })
+  await fc.assert(property, RUNS)
+})
+
+test('skipping bad lines gives the records of the sound ones, and counts the rest', async () => {
+  const BAD = { jsonl: ['{oops', '{"other":1}', '"\xff"'], csv: ['1', '1,2,3', '"a"b,2', '\xff,2'] }
+  const lines = fc.array(fc.option(fc.nat(), { freq: 2 }), { maxLength: 40, size: 'max' })
+  const property = fc.asyncProperty(
+    lines,
+    fc.constantFrom('jsonl', 'csv'),
+    chunkSizes,
+    async (faults, format, sizes) => {
+      const sound = (id: number) => (format === 'csv' ? `${id},x` : `{"id":${id}}`)
+      const text = faults.map((fault, id) => (fault === null ? sound(id) : BAD[format][fault % BAD[format].length]))
+      const table = format === 'csv' ? ['--separator', ',', '--columns', 'id,name'] : []
+      const input = cut(Buffer.from(`\n${text.join('\n')}`, 'latin1'), sizes)
+      const run = await read(input, '--format', format, ...table, '--key-field', 'id', '--on-bad-line', 'skip')
+      const ids = faults.flatMap((fault, id) => (fault === null ? [String(id)] : []))
+      assert.equal([run.exitCode, run.records.map(({ key }) => key)], [0, ids])
+      assert.is(Number(/(\d+) bad lines? skipped/.exec(run.stderr)?.[1] ?? 0), faults.length - ids.length)
+    },
+  )
+  await fc.assert(property, RUNS)
 })
 
 test('resuming at any line gives the records that start at it or later', async () => {

@@ -63,7 +63,7 @@ const FAULTS: [what: string, input: string | Buffer, flags: string[], message: R
   ['Latin-1 in a table', Buffer.from('a,b\nx,y\né,z\n', 'latin1'), CSV_FLAGS, /line 3: It is not UTF-8.*--encoding/, 1],
   ['a table whose format is not named', 'id,name\n1,a\n', ['--key-field', 'id'], /line 1: .*--format: .*csv/, 0],
   ['NaN', '{"a":1}\n\n{"a":NaN}\n', ['--format', 'jsonl'], /line 3: It is not JSON: column 6 has N/, 1],
-  ['indented JSON', '{\n "a": 1\n}\n', ['--format', 'jsonl'], /line 1: .*jq -c/, 0],
+  ['indented JSON', '{\n "a": 1\n}\n', ['--format', 'jsonl'], /line 1: .*--format json\./, 0],
   ['a missing key field', '{"a":1}\n{"b":1}\n', ['--key-field', 'a'], /line 2: It has no field "a"/, 1],
   ['JSON nested without end', '['.repeat(5000), ['--format', 'jsonl'], /line 1: .*over 1000 levels/, 0],
   ['a workbook', 'PK\x03\x04rest', [], /line 1: It is a zip archive or an Excel workbook/, 0],

@@ -1,7 +1,8 @@
 // The built executable and `npm start`, with real pipes and signals.
-import { spawn } from 'node:child_process'
+import { execFileSync, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { readFileSync, writeFileSync } from 'node:fs'
+import { writeFile } from 'node:fs/promises'
 import { delimiter, dirname, join } from 'node:path'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
@@ -41,6 +42,21 @@ test('Ctrl-C on a whole pipeline does not send the half line that its killed wri
     process.kill(-(run.child.pid as number), 'SIGINT')
     assert.match((await run.done).stderr, '--from-line 2')
     assert.equal(cluster.values('t'), ['whole'])
+  }))
+
+test('one SIGTERM ends the wait for a named pipe to get a writer', () =>
+  withCluster({ topics: { t: 1 } }, async (cluster, b) => {
+    const pipe = join(newFolder(), 'log.fifo')
+    execFileSync('mkfifo', [pipe])
+    const run = launch('millrace', ['produce', ...b, '-t', 't', fileWith('first.txt', 'a\n'), pipe])
+    await until('the file before the pipe to be stored', () => cluster.values('t').length === 1)
+    run.child.kill('SIGTERM')
+    assert.is((await run.done).exitCode, 130)
+
+    const second = launch('millrace', ['produce', ...b, '-t', 't', fileWith('second.txt', 'b\n'), pipe])
+    await until('the file before the pipe to be stored', () => cluster.values('t').length === 2)
+    await writeFile(pipe, 'late\n')
+    assert.equal([(await second.done).exitCode, cluster.values('t')], [0, ['a', 'b', 'late']])
   }))
 
 test('a dry run of an endless input ends when its reader leaves', async () => {

@@ -1,5 +1,6 @@
 import { PassThrough, Readable } from 'node:stream'
 import { setImmediate as nextTurn } from 'node:timers/promises'
+import { gzipSync } from 'node:zlib'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { until } from '../support/kafka/until.ts'
@@ -153,6 +154,60 @@ test('the lines before a bad one are stored, and it is where to resume', () =>
     const { exitCode, stderr } = await millrace(produce(b, '--format', 'jsonl'), { stdin: '1\n2\n{oops\n4\n' })
     assert.match(stderr, /line 3: It is not JSON.*\n.*--from-line 3/)
     assert.equal([exitCode, cluster.values('t')], [3, ['1', '2']])
+  }))
+
+test('skipped lines and warnings are in the result as JSON, even with -q', () =>
+  withCluster(ONE, async (cluster, b) => {
+    const file = fileWith('a.csv', 'Prices\nsku,cents\na,1\nb\nc,3\n')
+    const { exitCode, stdout } = await millrace(produce(b, '--json', '-q', '--on-bad-line', 'skip', file))
+    const { stored, skipped, warnings } = JSON.parse(stdout)
+
+    assert.equal([exitCode, stored, skipped], [0, 2, { count: 1, places: [{ file, line: 4 }] }])
+    assert.match(warnings[0], /line 2: This is taken as the header/)
+    assert.is(warnings[1], `${file}, line 4: Skipped. It has 1 cell, and the header has 2.`)
+    assert.equal(cluster.values('t'), ['{"sku":"a","cents":"1"}', '{"sku":"c","cents":"3"}'])
+  }))
+
+test('--whole stores each file as it is, though it is gzip, empty or has a byte order mark', () =>
+  withCluster(ONE, async (cluster, b) => {
+    const contents = [gzipSync('a\nb\n'), Buffer.alloc(0), Buffer.from('\ufeffa\r\n\n'), Buffer.alloc(300_000, 'x\n')]
+    const run = await millrace(produce(b, '--whole', ...contents.map((bytes) => fileWith('a.csv', bytes))))
+    assert.equal([run.exitCode, run.stderr], [0, ''])
+    assert.ok(cluster.records('t').every(({ value }, index) => value?.equals(contents[index])))
+    assert.is(cluster.records('t').length, 4)
+  }))
+
+test('Ctrl-C sends no part of a whole input, or of an element', () =>
+  withCluster(ONE, async (cluster, b) => {
+    for (const flags of [['--whole'], []]) {
+      const stdin = new PassThrough()
+      const run = start(produce(b, ...flags), { stdin })
+      stdin.write('[\n{"a":\n')
+      await until('the input to be taken', () => stdin.readableLength === 0)
+      run.pressCtrlC()
+      assert.equal([(await run.done).exitCode, cluster.values('t')], [130, []])
+    }
+  }))
+
+test('an element is sent while its array is still open, and so is a line that is an array', () =>
+  withCluster(ONE, async (cluster, b) => {
+    for (const [index, text] of ['[\n{"a": 1}', '[2, 3]\n'].entries()) {
+      const stdin = new PassThrough()
+      const run = start(produce(b), { stdin })
+      stdin.write(text)
+      await until('the record to be stored', () => cluster.values('t').length > index)
+      run.pressCtrlC()
+      await run.done
+    }
+    assert.equal(cluster.values('t'), ['{"a":1}', '[2, 3]'])
+  }))
+
+test('elements that share a line are resumed by their number', () =>
+  withCluster(ONE, async (cluster, b) => {
+    const args = produce(b, '--key-field', 'id', fileWith('a.json', '[{"id":1},{"no":2},{"id":3}]'))
+    assert.match((await millrace(args)).stderr, /record 2: It has no field.*\n.*that record.*--from-line 2/)
+    await millrace([...args, '--from-line', '3'])
+    assert.equal(cluster.values('t'), ['{"id":1}', '{"id":3}'])
   }))
 
 test('nothing is sent if a later file is missing, or the partition is', () =>

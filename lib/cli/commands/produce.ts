@@ -27,13 +27,14 @@ const MAX_SPOOL_MIB = 2 ** 24
 const MIN_RECORDS_FOR_RATE = 1000
 
 export const produce = defineCommand({
-  summary: 'Send lines, JSON Lines, CSV or TSV from files or standard input',
+  summary: 'Send lines, JSON, CSV or TSV from files or standard input',
   usage: '-b BROKERS -t TOPIC [FLAGS] [FILE…]',
   takesOperands: true,
   flags: {
     ...CONNECTION_FLAGS,
     topic: { short: 't', value: 'TOPIC', help: 'Where the records go' },
     partition: { short: 'p', value: 'N', help: 'Default, or -1: by key, as Java does' },
+    'keep-partitions': { help: 'With --format records, each goes to the partition that it names' },
     header: { short: 'H', value: 'NAME=VALUE', repeats: true, help: 'For every record. NAME alone has a null value' },
     compression: COMPRESSION_FLAG,
     ...INPUT_FLAGS,
@@ -42,7 +43,6 @@ export const produce = defineCommand({
     'spool-mib': { value: 'N', help: "The spool's size. When it is full, reading waits. Default: 1024" },
     'wait-ms': WAIT_FLAG,
     producer: { short: 'P', help: 'Changes nothing. For those used to kcat' },
-    'by-line': { short: 'l', help: 'Likewise: a file is never sent as one record' },
   },
   examples: [
     'echo hello | millrace produce -b localhost:9092 -t greetings',
@@ -53,6 +53,10 @@ export const produce = defineCommand({
 
   async run(flags, terminal, io) {
     flags.exclusive('dry-run', 'spool')
+    flags.exclusive('partition', 'keep-partitions')
+    if (flags.has('keep-partitions') && flags.text('format') !== 'records') {
+      throw usageError('--keep-partitions needs --format records.')
+    }
     const spoolFlag = (['spool-mib', 'wait-ms'] as const).find((name) => flags.has(name))
     if (spoolFlag && !flags.has('spool')) throw usageError(`--${spoolFlag} needs --spool.`)
     if (flags.has('dry-run')) return preview(readPlan(flags), terminal, io)
@@ -63,6 +67,7 @@ export const produce = defineCommand({
       topic: readTopic(flags),
       partition: partition === -1 ? null : partition,
       headers: readHeaders(flags.all('header')),
+      keepsPartitions: flags.has('keep-partitions'),
     }
     const job = { template, plan: readPlan(flags), account: new Account(), terminal, io }
     const dir = flags.text('spool')
@@ -89,7 +94,7 @@ async function preview(plan: Plan, terminal: Terminal, io: Io): Promise<ExitCode
   await screen.finish(io.abandoned)
   const outcome = toOutcome(feed, account, io.interrupted.aborted)
   explain(outcome, plan, null, terminal)
-  if (outcome.exitCode === EXIT.ok) terminal.note(`${plural(account.accepted, 'record')} read. Nothing was sent.`)
+  if (outcome.exitCode === EXIT.ok) terminal.hint(`${plural(account.accepted, 'record')} read. Nothing was sent.`)
   return outcome.exitCode
 }
 
@@ -101,7 +106,7 @@ async function sendDirectly(job: Job, settings: Settings): Promise<ExitCode> {
     return `${formatCount(account.stored)} stored, ${formatCount(waiting)} on their way`
   })
   terminal.print(summarise(settings.acks === 0 ? 'Sent, with no acknowledgement,' : 'Stored', result))
-  terminal.printJson({ ...result, latencyMs: destination.producer.stats().latencyMs })
+  terminal.printJson({ ...result, latencyMs: destination.producer.stats().latencyMs, warnings: terminal.warnings })
   explain(result, plan, account, terminal)
   return result.exitCode
 }
@@ -115,7 +120,7 @@ async function sendBySpool(job: Job, spooling: Spooling, waitMs: number): Promis
   const exitCode = spooling.hasFailures ? EXIT.failed : result.exitCode
   terminal.print(summarise('Spooled', result))
   spooling.tell()
-  terminal.printJson({ ...result, exitCode, spool: spooling.result })
+  terminal.printJson({ ...result, exitCode, spool: spooling.result, warnings: terminal.warnings })
   explain(result, plan, account, terminal)
   return exitCode
 }
@@ -137,7 +142,10 @@ async function transfer(job: Job, destination: Destination, describe: () => stri
     return `${describe()}. ${io.interrupted.aborted ? 'Ctrl-C again stops waiting' : rate}`
   }
   const isTyped = plan.inputs.some(({ path }) => path === STANDARD_INPUT) && io.stdin.isTTY === true
-  if (isTyped) terminal.note('Type a record on each line. Ctrl-D ends the input.')
+  if (isTyped)
+    terminal.hint(
+      `Type ${plan.inputs[0].options.format === 'whole' ? 'the record' : 'a record on each line'}. Ctrl-D ends the input.`,
+    )
   try {
     // Progress would overwrite what is being typed.
     await (isTyped ? feed.run(io) : terminal.withProgress(progress, feed.run(io)))

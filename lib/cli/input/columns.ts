@@ -22,7 +22,7 @@ export class Columns {
     const names = this.#names.map((name, index) => name || `column ${index + 1}`)
     const seen = new Set<string>()
     for (const name of names) {
-      if (seen.has(name)) throw new InputError(`Two columns are named ${quoted(name)}. Rename one, or use --columns.`)
+      if (seen.has(name)) throw new InputError(`Two columns are named ${quoted(name)}. ${adviceForRepeats(names)}`)
       seen.add(name)
     }
     this.#labels = names.map((name) => `${JSON.stringify(name)}:`)
@@ -40,9 +40,24 @@ export class Columns {
     }
   }
 
-  /** Whether this row is the header again, as in files that were joined. */
-  isRepeatedBy(cells: readonly string[]): boolean {
-    return this.#neededCells > 1 && this.#names.every((name, index) => cells[index]?.trim() === name)
+  /**
+   * Whether the lines of one row would each be a row if its quotes were ordinary characters. A separator with a space
+   * after it, as in an address, is taken for prose.
+   */
+  seemsSwallowed(cells: readonly string[], separator: string): boolean {
+    const isProse = (cell: string): boolean =>
+      separator !== '\t' && cell.includes('\n') && cell.includes(`${separator} `)
+    if (this.#neededCells < 2 || cells.some(isProse)) return false
+    const lines = cells
+      .join(separator)
+      .split('\n')
+      .filter((line) => line.trim() !== '')
+    return lines.length > 1 && lines.every((line) => line.split(separator).length === this.#names.length)
+  }
+
+  /** The first cell that has a value and no name, or -1. The first column is often left unnamed on purpose. */
+  indexOfUnnamed(cells: readonly string[]): number {
+    return this.#names.findIndex((name, index) => index > 0 && name === '' && Boolean(cells[index]))
   }
 
   /** What a row is, if it looks like something other than data. */
@@ -63,7 +78,7 @@ export class Columns {
           : 'Complete the row, or remove it if it is a note'
       throw new InputError(
         `It has ${plural(cells.length, 'cell')}, and the header has ${this.#neededCells}. ${remedy}; ` +
-          'or check --separator and --header-line.',
+          'check --separator and --header-line; or go on without such rows, with --on-bad-line skip.',
       )
     }
     let json = ''
@@ -73,6 +88,22 @@ export class Columns {
     }
     return `${json}}`
   }
+}
+
+/** Whether a row is the header again, as in files that were joined. */
+export function repeats(header: readonly string[], cells: readonly string[]): boolean {
+  return header.every((name, index) => cells[index]?.trim() === name) && header.findLastIndex(Boolean) > 0
+}
+
+function adviceForRepeats(names: readonly string[]): string {
+  const counts = new Map<string, number>()
+  const distinct = names.map((name) => {
+    const count = (counts.get(name) ?? 0) + 1
+    counts.set(name, count)
+    return count === 1 ? name : `${name}_${count}`
+  })
+  const isTypable = distinct.length <= 30 && distinct.every((name) => /^[\w.-]{1,40}$/.test(name))
+  return `Rename one, or name them all with --skip-header --columns ${isTypable ? distinct.join() : 'A,B,…'}`
 }
 
 /** Letter case counts only where it tells two columns apart. */

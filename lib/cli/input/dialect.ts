@@ -1,6 +1,7 @@
 // Works out from the first lines of a table what divides its cells and which row names its columns.
 import { type CsvError, type Options, parse } from 'csv-parse/sync'
-import { quoted } from '../units.ts'
+import { plural, quoted } from '../units.ts'
+import { commonest, isComment, type Row, Sample } from './header.ts'
 import { InputError } from './reader.ts'
 
 export const MAX_COLUMNS = 16_384
@@ -14,6 +15,10 @@ export interface TableOptions {
   readonly headerLine: number | undefined
   /** The names, for a file that has no header. */
   readonly columns: readonly string[] | undefined
+  /** The file has a header, and `columns` replaces its names. */
+  readonly skipsHeader: boolean
+  /** A quoted cell may hold lines that look like rows. */
+  readonly isMultiline: boolean
   /** A double quote is a character like any other. */
   readonly hasNoQuotes: boolean
   readonly keyField: string | undefined
@@ -22,16 +27,16 @@ export interface TableOptions {
 
 export interface Dialect {
   readonly parsing: Options
-  /** The line of the header or, with `columns`, of the first row. */
+  /** The line of the header or, if there is none, of the first row. */
   readonly firstLine: number
-  /** Why the header is more likely a row of data, if it is. */
+  /** Why that line cannot be trusted to be the header, with the remedy. */
   readonly doubt: string | null
+  /** Choices that were made about that line, and that the user should hear of. */
+  readonly warnings: readonly string[]
 }
 
-interface Row {
-  readonly line: number
-  readonly cells: string[]
-}
+const MARKUP = /^\s*<(!doctype|html|head|body|\?xml)[\s>]/i
+const JSON_TEXT = /^\s*(\[\s*)?\{\s*"[^"\n]*"\s*:/
 
 export function isBlank(cells: readonly string[]): boolean {
   // Ctrl-Z is how DOS programs end a file.
@@ -47,6 +52,7 @@ export function linesIn(cells: readonly string[]): number {
 
 /** `sample` starts at line `startLine`. */
 export function findDialect(sample: string, startLine: number, options: TableOptions): Dialect {
+  if (options.headerLine === undefined) refuseOtherFormats(sample, options)
   // Excel's way for a file to say so itself.
   const [declaration = '', declared] = /^"?sep=(.)"?\r*\n/i.exec(sample) ?? []
   const body = sample.slice(declaration.length)
@@ -60,25 +66,77 @@ export function findDialect(sample: string, startLine: number, options: TableOpt
   })
   const rowsWith = (separator: string): Row[] => sampleRows(body, bodyLine, parsingWith(separator))
   const fitsQuotes = (separator: string): boolean => hasSoundQuotes(body, parsingWith(separator))
-  const separator =
-    options.separator ?? declared ?? chooseSeparator(rowsWith, fitsQuotes, options.format === 'tsv' ? '\t' : ',')
+  const usual = options.format === 'tsv' ? '\t' : ','
+  const stated = options.separator ?? declared
+  const separator = stated ?? chooseSeparator((by) => withoutComments(rowsWith(by)), fitsQuotes, usual)
   const parsing = parsingWith(separator)
-  if (options.columns !== undefined) return { parsing, firstLine: bodyLine, doubt: null }
+  const warnings: string[] = []
+  if (stated === undefined && usual === '\t' && separator !== usual) {
+    warnings.push(`It has no tabs, so it is divided by ${quoted(separator)}. If wrong, use --separator '\\t'.`)
+  }
 
   const rows = rowsWith(separator)
-  const header = options.headerLine === undefined ? findHeader(rows) : rows.find(({ line }) => line === startLine)
-  // A header typed as `a, b, c`, or laid out in columns, shows that such spaces are not part of the values.
-  const names = header?.cells ?? []
-  const trim = names.length > 1 && names.slice(1).every((name, index) => /^ /.test(name) || / $/.test(names[index]))
-  const number = options.headerLine === undefined && names.find((name) => /^\s*[-+]?\d+([.,]\d+)?\s*$/.test(name))
-  return {
-    parsing: { ...parsing, trim },
-    firstLine: header?.line ?? bodyLine,
-    doubt: number ? `${quoted(number)} is a number` : null,
+  const table = new Sample(rows)
+  const { columns, headerLine, skipsHeader } = options
+  if (columns !== undefined && !skipsHeader) {
+    if (rows.length > 0 && table.isPlainlyHeader(rows[0]) && rows[0].cells.join() !== columns.join()) {
+      warnings.push('It looks like a header, and is sent like any other row. If wrong, add --skip-header.')
+    }
+    return { parsing, firstLine: bodyLine, doubt: null, warnings }
   }
+
+  const header = headerLine === undefined ? table.findHeader() : rows.find(({ line }) => line === startLine)
+  if (header === undefined) return { parsing, firstLine: bodyLine, doubt: null, warnings }
+  // A header typed as `a, b, c`, or laid out in columns, shows that such spaces are not part of the values.
+  const names = header.cells
+  const trim = names.length > 1 && names.slice(1).every((name, index) => /^ /.test(name) || / $/.test(names[index]))
+  const found = { parsing: { ...parsing, trim }, firstLine: header.line, doubt: null, warnings }
+  if (headerLine !== undefined) return found
+
+  const confirm = `confirm it with --header-line ${header.line}`
+  const above = rows.filter(({ line }) => line < header.line)
+  const likeness = table.likenessToData(header)
+  if (likeness !== null) {
+    const start = above.length > 0 ? ` --from-line ${header.line}` : ''
+    const remedy = skipsHeader
+      ? 'Leave out --skip-header'
+      : `Name the columns with --columns ${lettersFor(names)}${start}`
+    return { ...found, doubt: `It looks like data, not a header: ${likeness}. ${remedy}, or ${confirm}.` }
+  }
+  // As with `name` above `Smith, John`.
+  if (trim && above.length === 1 && above[0].cells.length === 1 && !isComment(above[0].cells)) {
+    const asOneColumn = `If the table has one column, use --separator ${separator === '\t' ? "'|'" : "'\\t'"}`
+    const doubt = `It may be the header, or the line above may be. ${asOneColumn}; otherwise ${confirm}.`
+    if (!table.isPlainlyHeader(header)) return { ...found, doubt }
+  }
+  if (above.length > 0) {
+    warnings.push(
+      `This is taken as the header, skipping ${plural(above.length, 'line')} of text. If wrong, use --header-line.`,
+    )
+  } else if (/^(#+|\/\/) /.test(names[0])) {
+    warnings.push(
+      `It looks like a comment, but data follows, so it is taken as the header. If wrong, use --columns ${lettersFor(names)} --from-line ${header.line + 1}`,
+    )
+  }
+  return found
 }
 
-/** The rows that are neither blank nor comments, read leniently. */
+/** A download that failed leaves an error page under the name of the table. */
+function refuseOtherFormats(sample: string, { hasNoQuotes }: TableOptions): void {
+  if (MARKUP.test(sample)) {
+    throw new InputError(
+      'It is HTML or XML, not a table: perhaps an error page. To send it as one record, use --whole.',
+    )
+  }
+  if (JSON_TEXT.test(sample) && !hasNoQuotes) throw new InputError('It is JSON, not a table. Use --format json.')
+}
+
+/** As `a,b,c`, with a name for each cell of a narrow table. */
+function lettersFor(cells: readonly string[]): string {
+  return cells.length > 26 ? 'a,b,c,…' : cells.map((_, index) => String.fromCharCode(0x61 + index)).join()
+}
+
+/** The rows that are not blank, read leniently. */
 function sampleRows(sample: string, startLine: number, parsing: Options): Row[] {
   const rows: Row[] = []
   let line = startLine
@@ -86,17 +144,18 @@ function sampleRows(sample: string, startLine: number, parsing: Options): Row[] 
     if (!isBlank(cells)) rows.push({ line, cells })
     line += linesIn(cells)
   }
-  const usualWidth = commonestWidth(rows).width
-  const first = rows.findIndex(
-    ({ cells }) => !cells[0].startsWith('#') || (usualWidth > 1 && cells.length === usualWidth),
-  )
+  return rows
+}
+
+/** The rows that may speak for a separator: all but the comments at the top that do not fit the table. */
+function withoutComments(rows: readonly Row[]): Row[] {
+  const { width } = commonestWidth(rows)
+  const first = rows.findIndex(({ cells }) => !isComment(cells) || (width > 1 && cells.length === width))
   return rows.slice(Math.max(0, first))
 }
 
 function commonestWidth(rows: readonly Row[]): { width: number; count: number } {
-  const counts = new Map<number, number>()
-  for (const { cells } of rows) counts.set(cells.length, (counts.get(cells.length) ?? 0) + 1)
-  const [width = 1, count = 0] = [...counts].sort((a, b) => b[1] - a[1] || b[0] - a[0])[0] ?? []
+  const { value: width = 1, count } = commonest(rows.map(({ cells }) => cells.length))
   return { width, count }
 }
 
@@ -113,9 +172,16 @@ function chooseSeparator(rowsWith: (by: string) => Row[], fitsQuotes: (by: strin
   const ranked = (fitting.length > 0 ? fitting : dividing).sort((a, b) => b.count - a.count || b.width - a.width)
   const [best, second] = ranked
   if (best === undefined) return usual
-  if (usual === '\t' && ranked.some(({ separator, count }) => separator === usual && count === best.count)) return usual
+  if (usual === '\t') {
+    // Some programs give CSV this name. Commas with a space after them, or not in every row, are part of the text.
+    const isDivided = ({ cells }: Row): boolean => cells.length === best.width && !cells[1].startsWith(' ')
+    if (dividing.some(({ separator }) => separator === usual) || !rowsWith(best.separator).every(isDivided))
+      return usual
+  }
   // One column, some of whose values hold another separator.
-  if (best.separator !== usual && best.count * 2 <= rowsWith(best.separator).length) return usual
+  const rows = rowsWith(best.separator)
+  const startsUndivided = rows[0].cells.length === 1
+  if (best.separator !== usual && best.count * 2 <= rows.length && startsUndivided && fitsQuotes(usual)) return usual
   if (second === undefined || best.count > second.count || best.width > second.width) return best.separator
   const choices = `${quoted(best.separator)} or by ${quoted(second.separator)}`
   throw new InputError(`Its cells could be divided by ${choices}. Say which with --separator.`)
@@ -129,13 +195,4 @@ function hasSoundQuotes(sample: string, parsing: Options): boolean {
     // A sample may end inside a cell.
     return (fault as CsvError).code === 'CSV_QUOTE_NOT_CLOSED'
   }
-}
-
-/** A title or a note fills few of the table's columns. */
-function findHeader(rows: readonly Row[]): Row | undefined {
-  const filledIn = ({ cells }: Row): number => cells.filter((cell) => cell.trim() !== '').length
-  const { width } = commonestWidth(rows)
-  const fullest = Math.max(0, ...rows.filter(({ cells }) => cells.length === width).map(filledIn))
-  // pandas leaves the first of two columns unnamed, which a title never does.
-  return rows.find((row) => filledIn(row) * 2 > fullest || (fullest === 2 && row.cells[0] === ''))
 }

@@ -2,7 +2,8 @@ import type { Bytes } from '../../index.ts'
 import { quoted } from '../units.ts'
 import { InputError } from './reader.ts'
 
-const MAX_DEPTH = 1000
+export const MAX_DEPTH = 1000
+export const TOO_DEEP = `Its JSON is over ${MAX_DEPTH} levels deep. Use --format lines, or --whole.`
 const QUOTE = 0x22
 const BACKSLASH = 0x5c
 const COMMA = 0x2c
@@ -88,7 +89,7 @@ export class JsonScanner {
   }
 
   #members(start: number, depth: number, matched: number, closer: number): number {
-    if (depth === MAX_DEPTH) throw new InputError(`Its JSON is over ${MAX_DEPTH} levels deep. Use --format lines.`)
+    if (depth === MAX_DEPTH) throw new InputError(TOO_DEEP)
     let at = this.#skipSpace(start + 1)
     if (this.#byteAt(at) === closer) return at + 1
     for (let index = 0; ; index++) {
@@ -170,7 +171,7 @@ export class JsonScanner {
   #skipSpace(start: number): number {
     for (let at = start; ; at++) {
       const byte = this.#byteAt(at)
-      if (byte > 0x20 || (byte !== 0x20 && byte !== 0x09 && byte !== 0x0d && byte !== 0x0a)) return at
+      if (byte > 0x20 || !isSpace(byte)) return at
     }
   }
 
@@ -186,8 +187,7 @@ export class JsonScanner {
   #unexpected(at: number, expected: string): InputError {
     if (at >= this.#end) {
       return new InputError(
-        `It is not JSON: it ends where ${expected} should be. Each value needs one line to itself; ` +
-          "jq -c . rewrites indented JSON, and jq -c '.[]' an array.",
+        `It is not JSON: it ends where ${expected} should be. If its values take several lines, use --format json.`,
       )
     }
     const column = this.#bytes.toString('utf8', this.#start, at).length + 1
@@ -199,6 +199,24 @@ export class JsonScanner {
       `It is not JSON: column ${column} has ${shown} where ${expected} should be. Correct it, or give its --format: lines, csv or tsv.`,
     )
   }
+}
+
+export function isSpace(byte: number): boolean {
+  return byte === 0x20 || byte === 0x09 || byte === 0x0d || byte === 0x0a
+}
+
+/** A copy of sound JSON with no spaces between its tokens, and each token as it was written. */
+export function withoutSpaces(json: Buffer): Buffer {
+  const compact = Buffer.allocUnsafe(json.length)
+  let length = 0
+  let isInString = false
+  for (let at = 0; at < json.length; at++) {
+    const byte = json[at]
+    if (isInString || !isSpace(byte)) compact[length++] = byte
+    if (byte === QUOTE) isInString = !isInString
+    else if (byte === BACKSLASH) compact[length++] = json[++at]
+  }
+  return compact.subarray(0, length)
 }
 
 function isDigit(byte: number): boolean {

@@ -1,6 +1,5 @@
 import { CsvError, type Options, parse } from 'csv-parse/sync'
-import { plural } from '../units.ts'
-import { Columns } from './columns.ts'
+import { Columns, repeats } from './columns.ts'
 import { type Dialect, findDialect, isBlank, linesIn, SAMPLE_LINES, type TableOptions } from './dialect.ts'
 import {
   endOfUtf8Lines,
@@ -10,6 +9,7 @@ import {
   NOT_UTF8,
   type Reader,
   type RecordSink,
+  rejectIfBad,
   type Sequel,
 } from './reader.ts'
 import { CHUNK_BYTES } from './source.ts'
@@ -20,12 +20,15 @@ const QUOTE_ADVICE = 'A quote inside quotes is written twice. If quotes mean not
 /** One record for each row of CSV or TSV, as a JSON object. */
 export class TableReader implements Reader {
   line = 1
+  readonly lastByte = LINE_FEED
   readonly adviceIfEndless = `A double quote may be left open. ${QUOTE_ADVICE}`
   readonly #sink: RecordSink
   readonly #fromLine: number
   readonly #options: TableOptions
   #dialect: Dialect | null = null
   #columns: Columns | null = null
+  /** The names as the file has them, trimmed. */
+  #header: readonly string[] = []
   /** A long row with an open quote is tried again when it has doubled, or the work would be quadratic. */
   #retryAtBytes = 0
   #rowCount = 0
@@ -35,7 +38,7 @@ export class TableReader implements Reader {
     this.#sink = sink
     this.#fromLine = fromLine
     this.#options = options
-    if (options.columns !== undefined) this.#columns = new Columns(options.columns, options.keyField)
+    if (options.columns !== undefined && !options.skipsHeader) this.#useHeader(options.columns)
   }
 
   *read(bytes: Buffer, sequel: Sequel): Generator<void, number> {
@@ -48,35 +51,53 @@ export class TableReader implements Reader {
       if (at === lines.length || !this.#learnDialect(lines.subarray(at), isEnough)) return at
       at = this.#skipTo((this.#dialect as unknown as Dialect).firstLine, lines, at)
     }
-    const { parsing } = this.#dialect as Dialect
-    const readable = at + endOfUtf8Lines(lines.subarray(at))
     this.#retryAtBytes = 0
-    while (at < readable) {
+    for (let readable = -1; at < lines.length; ) {
+      if (readable < at) readable = at + endOfUtf8Lines(lines.subarray(at))
       const startLine = this.line
-      const { rows, fault } = parseRows(lines.subarray(at, readable), parsing)
+      const { rows, fault } = parseRows(lines.subarray(at, readable), (this.#dialect as Dialect).parsing)
       for (const cells of rows) if (!this.#take(cells)) yield
-      if (fault === null) break
+      if (fault === null && readable === lines.length) break
       at = afterLines(lines, at, this.line - startLine)
-      if (fault.code === 'CSV_QUOTE_NOT_CLOSED') {
-        if (readable < lines.length) throw new InputError(NOT_UTF8)
-        if (sequel === 'end') throw new InputError(`A double quote is never closed. ${QUOTE_ADVICE}`)
+      const isUnfinished = fault === null || fault.code === 'CSV_QUOTE_NOT_CLOSED'
+      if (isUnfinished && readable === lines.length && sequel !== 'end') {
         if (bytes.length - at > CHUNK_BYTES) this.#retryAtBytes = Math.min(2 * (bytes.length - at), MAX_LINE_BYTES)
         return at
       }
-      // An inch mark, as in `5" nails`, is harmless. Leniency across lines could hide a lost quote, and swallow rows.
-      const end = afterLines(lines, at, 1)
-      const isHarmless = fault.code === 'INVALID_OPENING_QUOTE'
-      const [cells] = isHarmless ? parseRows(lines.subarray(at, end), { ...parsing, relax_quotes: true }).rows : []
-      if (cells === undefined || cells.some((cell) => /^\s+"/.test(cell))) {
-        throw new InputError(
-          `A double quote is out of place: it must be the first and last of its cell. ${QUOTE_ADVICE}`,
+      const line = lines.subarray(at, afterLines(lines, at, 1))
+      at += line.length
+      if (isUnfinished) {
+        this.#reject(
+          new InputError(readable < lines.length ? NOT_UTF8 : `A double quote is never closed. ${QUOTE_ADVICE}`),
         )
-      }
-      at = end
-      if (!this.#take(cells)) yield
+        this.line++
+      } else if (!this.#takeLeniently(line, fault)) yield
     }
-    if (readable < lines.length) throw new InputError(NOT_UTF8)
+    if (sequel === 'end' && this.#rowCount === 0 && this.#fromLine === 1 && this.#columns !== null) {
+      this.#sink.warn(
+        (this.#dialect as Dialect).firstLine,
+        'The table has no rows. If this line is one, use --columns.',
+      )
+    }
     return lines.length
+  }
+
+  /** An inch mark, as in `5" nails`, is harmless. Leniency across lines could hide a lost quote, and swallow rows. */
+  #takeLeniently(line: Buffer, fault: CsvError): boolean {
+    const lenient = { ...(this.#dialect as Dialect).parsing, relax_quotes: true }
+    const [cells] = fault.code === 'INVALID_OPENING_QUOTE' ? parseRows(line, lenient).rows : []
+    if (cells !== undefined && !cells.some((cell) => /^\s+"/.test(cell))) return this.#take(cells)
+    this.#reject(
+      new InputError(`A double quote is out of place: it must be the first and last of its cell. ${QUOTE_ADVICE}`),
+    )
+    this.line++
+    return true
+  }
+
+  /** No row can be read without the header, so that is never skipped. */
+  #reject(thrown: unknown): void {
+    if (this.#columns === null) throw thrown
+    if (this.line >= this.#fromLine) rejectIfBad(this.#sink, this.line, thrown)
   }
 
   /** Gives `false` if it must see more lines first. */
@@ -86,15 +107,7 @@ export class TableReader implements Reader {
     if (!isEnough && !isGiven && afterLines(lines, 0, SAMPLE_LINES - 1) === lines.length) return false
     const sample = lines.toString('utf8', 0, afterLines(lines, 0, SAMPLE_LINES))
     this.#dialect = findDialect(sample, this.line, this.#options)
-    const { firstLine } = this.#dialect
-    const above = sample.split('\n', firstLine - this.line).filter((line) => !/^[\s,;|"]*$|^"?sep=/i.test(line))
-    if (above.length > 0) {
-      const skipped = plural(above.length, 'line')
-      this.#sink.warn(
-        firstLine,
-        `This is taken as the header, skipping ${skipped} of text. If wrong, use --header-line.`,
-      )
-    }
+    for (const warning of this.#dialect.warnings) this.#sink.warn(this.#dialect.firstLine, warning)
     return true
   }
 
@@ -105,33 +118,50 @@ export class TableReader implements Reader {
   }
 
   #take(cells: string[]): boolean {
-    const hasRoom = isBlank(cells) || this.#use(cells)
-    this.line += linesIn(cells)
+    const lineCount = linesIn(cells)
+    let hasRoom = true
+    if (!isBlank(cells)) {
+      if (this.#columns === null) this.#useHeader(cells)
+      else if (this.line >= this.#fromLine) hasRoom = this.#useRow(this.#columns, cells, lineCount)
+    }
+    this.line += lineCount
     return hasRoom
   }
 
-  #use(cells: string[]): boolean {
-    const columns = this.#columns
-    if (columns === null) {
-      const { doubt } = this.#dialect as Dialect
-      if (doubt !== null) {
-        throw new InputError(
-          `It looks like data, not a header: ${doubt}. Name the columns with --columns a,b,c, ` +
-            `or confirm it with --header-line ${this.line}.`,
-        )
-      }
-      this.#columns = new Columns(cells, this.#options.keyField)
-      return true
-    }
-    if (this.line < this.#fromLine) return true
-    if (columns.isRepeatedBy(cells)) {
+  #useHeader(cells: readonly string[]): void {
+    if (this.#dialect?.doubt) throw new InputError(this.#dialect.doubt)
+    this.#columns = new Columns(this.#options.columns ?? cells, this.#options.keyField)
+    this.#header = cells.map((name) => name.trim())
+  }
+
+  #useRow(columns: Columns, cells: string[], lineCount: number): boolean {
+    if (repeats(this.#header, cells)) {
       this.#warnOnce('It repeats the header. Such lines are skipped.')
       return true
     }
-    const key = columns.keyIndex === -1 ? null : (cells[columns.keyIndex] ?? '')
-    const json = columns.toJson(cells)
-    const doubt = columns.doubtAbout(cells, this.#rowCount++ === 0)
+    const isFirst = this.#rowCount++ === 0
+    const separator = (this.#dialect as Dialect).parsing.delimiter as string
+    // Not for skipping: it would take sound rows with it.
+    if (lineCount > 1 && !this.#options.isMultiline && columns.seemsSwallowed(cells, separator)) {
+      throw new InputError(
+        `A quoted cell takes in ${lineCount} lines that each look like a row. If quotes mean nothing in this file, ` +
+          'use --no-quotes. If it is one cell, use --multiline.',
+      )
+    }
+    let json: string
+    try {
+      json = columns.toJson(cells)
+    } catch (error) {
+      this.#reject(error)
+      return true
+    }
+    const doubt = columns.doubtAbout(cells, isFirst)
     if (doubt !== null) this.#warnOnce(`${doubt}, and is sent like any other. If that is wrong, remove it.`)
+    const unnamed = isFirst ? columns.indexOfUnnamed(cells) : -1
+    if (unnamed !== -1) {
+      this.#warnOnce(`The header has no name for cell ${unnamed + 1}. If the header is a title, use --header-line.`)
+    }
+    const key = columns.keyIndex === -1 ? null : (cells[columns.keyIndex] ?? '')
     if (key !== '') return this.#sink.put(this.line, key, json)
     if (this.#options.emptyIsNull) return this.#sink.put(this.line, null, json)
     this.#warnOnce('Its key is empty. All such rows go to one partition; -Z sends them with no key.')

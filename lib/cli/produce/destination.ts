@@ -1,15 +1,36 @@
 import type { Bytes, ProducerError, ProducerRecord } from '../../index.ts'
+import type { Extras, Header } from '../input/reader.ts'
 
 const MAX_KINDS = 20
 const MAX_POSITIONS = 100
 
 /** What every record of a run has in common. */
-export type Template = Pick<ProducerRecord, 'topic' | 'partition' | 'headers'>
+export interface Template {
+  readonly topic: string
+  readonly partition: number | null
+  readonly headers: readonly Header[] | null
+  /** Whether a record that names its partition goes there. */
+  readonly keepsPartitions?: boolean
+}
+
+/** A record's own headers come before those of `-H`. */
+export function toProducerRecord(template: Template, key: Bytes, value: Bytes, extras?: Extras): ProducerRecord {
+  const { topic, partition, headers, keepsPartitions } = template
+  if (extras === undefined) return { topic, partition, headers, key, value }
+  return {
+    topic,
+    partition: keepsPartitions ? extras.partition : partition,
+    headers: [...extras.headers, ...(headers ?? [])],
+    timestamp: extras.timestamp,
+    key,
+    value,
+  }
+}
 
 /** Where records go. A position is a line's number, counted on through all the files. */
 export interface Destination {
   /** The bytes are valid during the call only. `false` asks the caller to wait for `drained`. Never throws. */
-  put(position: number, key: Bytes, value: Bytes): boolean
+  put(position: number, key: Bytes, value: Bytes, extras?: Extras): boolean
   drained(): Promise<void>
   /** Waits until every record is in the account, or until `abandoned`, and then frees everything. Never rejects. */
   finish(abandoned: AbortSignal): Promise<void>

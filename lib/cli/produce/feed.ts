@@ -1,10 +1,13 @@
 import type { Bytes } from '../../index.ts'
 import { createReader, type InputOptions, readRecords } from '../input/index.ts'
-import { InputError, type RecordSink } from '../input/reader.ts'
+import { type Extras, InputError, type Reader, type RecordSink } from '../input/reader.ts'
 import { readChunks, STANDARD_INPUT } from '../input/source.ts'
 import { type Io, unlessAborted } from '../io.ts'
 import type { Terminal } from '../terminal.ts'
 import type { Account, Destination } from './destination.ts'
+
+/** So many skipped lines are named. The rest are counted. */
+const MAX_NAMED_SKIPS = 100
 
 export interface Plan {
   readonly inputs: readonly { readonly path: string; readonly options: InputOptions }[]
@@ -13,17 +16,20 @@ export interface Plan {
   readonly maxRecords: number
   /** For records whose input gives none. */
   readonly key: Bytes
+  readonly skipsBadLines: boolean
 }
 
 export interface Place {
   readonly file: string
   readonly line: number
+  /** Set where `line` counts the records of a JSON document. */
+  readonly unit?: 'record'
 }
 
 /** One or more places in one file. */
 export function describePlace(...places: Place[]): string {
   const file = places[0].file === STANDARD_INPUT ? 'standard input' : places[0].file
-  return `${file}, ${places.length === 1 ? 'line' : 'lines'} ${places.map(({ line }) => line).join(', ')}`
+  return `${file}, ${places[0].unit ?? 'line'}${places.length === 1 ? '' : 's'} ${places.map(({ line }) => line).join(', ')}`
 }
 
 /** Reads the inputs in turn into a destination, and remembers where each position was. */
@@ -32,12 +38,17 @@ export class Feed implements RecordSink {
   unreadPosition: number | null = null
   /** What is wrong at that position, if anything. */
   fault: InputError | null = null
+  /** How many bad lines were skipped, and the positions of the first. */
+  readonly skipped = { count: 0, positions: [] as number[] }
   readonly #plan: Plan
   readonly #destination: Destination
   readonly #account: Account
   readonly #terminal: Terminal
   /** For each input begun, the position before its first line. */
   readonly #bases: number[] = []
+  /** For each input that is finished, whether its positions count records. */
+  readonly #countsRecords: boolean[] = []
+  #reader: Reader | undefined
   #base = 0
 
   constructor(plan: Plan, destination: Destination, account: Account, terminal: Terminal) {
@@ -57,6 +68,7 @@ export class Feed implements RecordSink {
       this.#bases.push(this.#base)
       const firstLine = index === 0 ? fromLine : 1
       const reader = createReader(options, this, firstLine)
+      this.#reader = reader
       try {
         // After Ctrl-C the lines already taken from a pipe are still sent, as they cannot be read again.
         for await (const _pause of readRecords(readChunks(path, io.stdin, stop), options, reader, stop)) {
@@ -71,16 +83,21 @@ export class Feed implements RecordSink {
         this.unreadPosition = this.#base + (this.fault === null ? Math.max(reader.line, firstLine) : reader.line)
         return
       }
-      if (reader.line < firstLine) this.warn(firstLine, `The input ends before it, after line ${reader.line - 1}.`)
+      if (reader.line < firstLine)
+        this.warn(
+          firstLine,
+          `The input ends before it, after ${reader.countsRecords ? 'record' : 'line'} ${reader.line - 1}.`,
+        )
+      this.#countsRecords.push(reader.countsRecords === true)
       this.#base += reader.line
     }
   }
 
-  put(line: number, key: Bytes, value: Bytes): boolean {
+  put(line: number, key: Bytes, value: Bytes, extras?: Extras): boolean {
     const account = this.#account
     account.accepted++
     account.acceptedBytes += sizeOf(key) + sizeOf(value)
-    const hasRoom = this.#destination.put(this.#base + line, key ?? this.#plan.key, value)
+    const hasRoom = this.#destination.put(this.#base + line, key ?? this.#plan.key, value, extras)
     return hasRoom && account.accepted < this.#plan.maxRecords
   }
 
@@ -88,9 +105,18 @@ export class Feed implements RecordSink {
     this.#terminal.note(`${describePlace(this.placeOf(this.#base + line))}: ${message}`)
   }
 
+  reject(line: number, error: InputError): void {
+    if (!this.#plan.skipsBadLines) throw error
+    if (++this.skipped.count > MAX_NAMED_SKIPS) return
+    this.skipped.positions.push(this.#base + line)
+    const sequel = this.skipped.count === MAX_NAMED_SKIPS ? ' From here on they are only counted.' : ''
+    this.warn(line, `Skipped. ${error.reason}${sequel}`)
+  }
+
   placeOf(position: number): Place {
     const index = this.#bases.findLastIndex((base) => base < position)
-    return { file: this.#plan.inputs[index].path, line: position - this.#bases[index] }
+    const place = { file: this.#plan.inputs[index].path, line: position - this.#bases[index] }
+    return (this.#countsRecords[index] ?? this.#reader?.countsRecords) ? { ...place, unit: 'record' } : place
   }
 }
 

@@ -13,6 +13,8 @@ export interface Outcome {
   /** What is wrong with the input at `unread`. */
   readonly error?: string
   readonly failures: readonly ToldFailure[]
+  /** The bad lines that `--on-bad-line skip` passed over, and the first 100 of their places. */
+  readonly skipped: { readonly count: number; readonly places: readonly Place[] }
   /** Every record before it is stored. `null` if all are. */
   readonly resume: Place | null
   /** Where reading stopped. `null` at the end of the input. */
@@ -45,6 +47,7 @@ export function toOutcome(feed: Feed, account: Account, wasInterrupted: boolean)
     exitCode,
     ...(fault && { error: `${describePlace(unread as Place)}: ${fault.message}` }),
     failures: Array.from(account.failures.values(), tell),
+    skipped: { count: feed.skipped.count, places: feed.skipped.positions.map((position) => feed.placeOf(position)) },
     resume: account.failed > 0 ? feed.placeOf(account.firstFailedPosition) : unread,
     unread,
   }
@@ -52,15 +55,19 @@ export function toOutcome(feed: Feed, account: Account, wasInterrupted: boolean)
 
 /** Says what went wrong and, if records were sent, how to go on without losing one. */
 export function explain(outcome: Outcome, plan: Plan, account: Account | null, terminal: Terminal): void {
-  const { exitCode, error, failures, resume, unread } = outcome
+  const { exitCode, error, failures, skipped, resume, unread } = outcome
+  if (skipped.count > 0) terminal.error(`${plural(skipped.count, `bad ${skipped.places[0].unit ?? 'line'}`)} skipped.`)
   for (const failure of failures) terminal.error(describeFailure(failure))
   if (error !== undefined) terminal.error(error)
   if (account === null || resume === null || exitCode === EXIT.ok) return
-  const how = ({ file, line }: Place): string =>
-    `--from-line ${line}${plan.inputs.length > 1 ? `, starting with the file ${file}` : ''}`
+  const how = ({ file, line }: Place): string => {
+    if (plan.inputs[0].options.format === 'whole') return `the files from ${file} on`
+    return `--from-line ${line}${plan.inputs.length > 1 ? `, starting with the file ${file}` : ''}`
+  }
   if (exitCode === EXIT.interrupted) terminal.error(`Interrupted. To resume, run again with ${how(resume)}`)
   else if (account.stored === 0) return
-  else if (account.failed === 0) terminal.error(`All before that line is stored. To resume, use ${how(resume)}`)
+  else if (account.failed === 0)
+    terminal.error(`All before that ${resume.unit ?? 'line'} is stored. To resume, use ${how(resume)}`)
   else {
     const repeats = account.lastStoredPosition > account.firstFailedPosition
     const warning = repeats ? ' Some later records are stored too, and would be sent twice.' : ''

@@ -5,7 +5,7 @@ import type { Io } from '../io.ts'
 import type { Settings } from '../settings.ts'
 import type { Terminal } from '../terminal.ts'
 import { plural } from '../units.ts'
-import type { Account, Destination, Template } from './destination.ts'
+import { type Account, type Destination, type Template, toProducerRecord } from './destination.ts'
 
 const TUNING = {
   // More than a broker's five requests in flight can hold, and little beside the runtime's own memory.
@@ -40,10 +40,11 @@ export async function toKafka(
   }
 
   // One object serves every record, as `write` keeps nothing of it.
-  const record: ProducerRecord = { ...template, key: null, value: null, context: 0 }
+  const shared: ProducerRecord = { ...toProducerRecord(template, null, null), context: 0 }
   return {
     producer,
-    put(position, key, value) {
+    put(position, key, value, extras) {
+      const record = extras === undefined ? shared : toProducerRecord(template, key, value, extras)
       record.key = key
       record.value = value
       record.context = position

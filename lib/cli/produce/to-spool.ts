@@ -3,7 +3,7 @@ import { withDetails } from '../../api/errors.ts'
 import type { ProducerError } from '../../index.ts'
 import type { Spooling } from '../spooling.ts'
 import type { Terminal } from '../terminal.ts'
-import type { Account, Destination, Template } from './destination.ts'
+import { type Account, type Destination, type Template, toProducerRecord } from './destination.ts'
 
 /** The share of its limit at which a spool makes its writer wait for Kafka. */
 const FULL_SHARE = 7 / 8
@@ -31,9 +31,9 @@ export function toSpool({ spool }: Spooling, template: Template, account: Accoun
   }
 
   return {
-    put(position, key, value) {
+    put(position, key, value, extras) {
       try {
-        const hasRoom = spool.write({ ...template, key, value })
+        const hasRoom = spool.write(toProducerRecord(template, key, value, extras))
         if (unsynced.count++ === 0) unsynced.first = position
         unsynced.last = position
         syncing ??= syncAll()
