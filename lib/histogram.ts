@@ -3,6 +3,8 @@ const DIGITS = 3
 const STEPS_PER_DECADE = 9 * 10 ** (DIGITS - 1)
 /** Up to a day. */
 const DECADES = 9
+/** A percentile skips this many steps at a time, so that reading one is cheap. */
+const STEPS_PER_BLOCK = 100
 
 /** Counts times in fixed memory, each rounded up by at most 1%. */
 export class Histogram {
@@ -10,6 +12,7 @@ export class Histogram {
   maxMs = 0
   #totalMs = 0
   readonly #counts = new Float64Array((DECADES + 1) * STEPS_PER_DECADE)
+  readonly #blockCounts = new Float64Array(this.#counts.length / STEPS_PER_BLOCK)
 
   get meanMs(): number {
     return this.#totalMs / (this.count || 1)
@@ -22,17 +25,20 @@ export class Histogram {
     let decade = 0
     while (ms * 1000 > 10 ** (DIGITS + decade) && decade < DECADES - 1) decade++
     const step = Math.min(Math.ceil((ms * 1000) / 10 ** decade), 10 ** DIGITS)
-    this.#counts[decade * STEPS_PER_DECADE + step] += count
+    const index = decade * STEPS_PER_DECADE + step
+    this.#counts[index] += count
+    this.#blockCounts[Math.floor(index / STEPS_PER_BLOCK)] += count
   }
 
   /** The time that this share of the records, from 0 to 1, did not exceed. */
   percentileMs(share: number): number {
     let left = Math.max(1, Math.ceil(share * this.count))
-    const index = this.#counts.findIndex((count) => {
-      left -= count
-      return left <= 0
-    })
-    return index === -1 ? 0 : Math.min(limitMsOf(index), this.maxMs)
+    if (left > this.count) return 0
+    let block = 0
+    while (left > this.#blockCounts[block]) left -= this.#blockCounts[block++]
+    let index = block * STEPS_PER_BLOCK
+    while (left > this.#counts[index]) left -= this.#counts[index++]
+    return Math.min(limitMsOf(index), this.maxMs)
   }
 
   /** The counts between limits of 0.1, 0.2, 0.5, 1, 2… ms, from the first that has any to the last. */
