@@ -1,5 +1,5 @@
 import { mayHaveTimedOut } from './causes.ts'
-import type { TransactionEntry } from './ledger.ts'
+import { type Entry, showClaim, type TransactionEntry } from './ledger.ts'
 import type { Append } from './logs.ts'
 import { GROUP, verifiesWrites } from './plan.ts'
 import type { Stage } from './stage.ts'
@@ -22,11 +22,7 @@ export function auditTransactions(stage: Stage): void {
       () => `transaction ${id} is ${outcome}, and ${visible} of its ${entries.length} records are visible`,
     )
     ledger.require(!wasFenced || visible === 0, () => `transaction ${id} committed after a rival had fenced it`)
-    for (const { source, error } of entries.flatMap(({ claims }) => claims)) {
-      const isTrue =
-        error === undefined ? isWhole && outcome !== 'aborted' : error.outcome === 'unknown' || visible === 0
-      ledger.require(source !== 'report' || isTrue, () => `a report belies transaction ${id}, which is ${outcome}`)
-    }
+    auditReports(stage, transaction, entries, isWhole, visible > 0)
     if (sentOffsets && (outcome === 'committed' || visible > 0)) possibleOffsets = [id]
     else if (sentOffsets && outcome === 'unknown' && isWhole) possibleOffsets.push(id)
   }
@@ -39,6 +35,27 @@ export function auditTransactions(stage: Stage): void {
   for (const append of logs.appends) {
     const isHanging = append.batch.status === 'open' && append.lostAtMs === Infinity
     ledger.require(!isHanging || mayHang(stage, append), () => `#${append.copies[0].id} is in a transaction for ever`)
+  }
+}
+
+/** Reports wait for the end. Then all say "stored" if it committed, and otherwise none does. */
+function auditReports(
+  { ledger }: Stage,
+  { id, outcome, endCalledAtMs }: TransactionEntry,
+  entries: readonly Entry[],
+  isWhole: boolean,
+  isVisible: boolean,
+): void {
+  const reports = entries.flatMap(({ claims }) => claims.filter(({ source }) => source === 'report'))
+  // After a commit that timed out, the reports bring the true outcome.
+  const hasCommitted = outcome === 'committed' || (outcome === 'unknown' && reports.some(({ error }) => !error))
+  for (const report of reports) {
+    const { error, offset, atMs } = report
+    const isTrue =
+      error === undefined
+        ? hasCommitted && isWhole && atMs >= endCalledAtMs
+        : !hasCommitted && offset === null && (error.outcome === 'unknown' || !isVisible)
+    ledger.require(isTrue, () => `transaction ${id} is ${outcome}, and was told "${showClaim(report)}"`)
   }
 }
 

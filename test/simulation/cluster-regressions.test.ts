@@ -168,7 +168,7 @@ test("a leader's acknowledgement does not prove a stale topic id that this leade
   assert.is(view.id, 'true')
 })
 
-test("a stale broker's id for a topic that has not been written to does not fence a new producer", async () => {
+test("a stale broker's id for a topic does not fence a producer that has yet to write", async () => {
   const world = billing({ profile: '3.9', brokers: 2, options: { brokers: 'broker-1:9092' } })
   const { cluster, producer, commit, advance, runUntil, visible } = world
   const thaw = cluster.freezeMetadata(1)
@@ -226,5 +226,17 @@ for (const [when, isReplacedAgain] of [
     assert.is(offered().length, 2)
   })
 }
+
+test('a new topic id fences a producer whose first transaction was open, though it had sent no batch', async () => {
+  const { cluster, transact, failure, runUntil } = billing({ profile: '3.9' })
+  const added = cluster.onNext('AddPartitionsToTxn', 'store-then-silence')
+  const result = transact(['paid'])
+  await runUntil(added.struck)
+
+  cluster.replace()
+
+  assert.is((await failure(result)).code, 'FENCED')
+  assert.is(cluster.requestCount('Produce'), 0)
+})
 
 test.run()

@@ -55,6 +55,8 @@ export interface TransactionEntry {
   readonly id: number
   readonly producer: number
   readonly beganAtMs: number
+  /** When `commit` or `abort` was called. */
+  endCalledAtMs: number
   /** When its producer was next ready for one, which a commit that timed out does not show. */
   overAtMs: number
   /** What `commit` or `abort` said. */

@@ -7,9 +7,10 @@ export interface PlantedBug extends Patch {
 }
 
 const SEQUENCER = 'lib/core/sender/partition-sequencer.ts'
-const SENDER = 'lib/core/sender/sender.ts'
+const ENGINE = 'lib/core/engine.ts'
+const ACCUMULATOR = 'lib/core/accumulator/accumulator.ts'
 const METADATA = 'lib/core/cluster/metadata-cache.ts'
-const ENDPOINT = 'lib/core/cluster/broker-channel.ts'
+const CHANNEL = 'lib/core/cluster/broker-channel.ts'
 const TRANSACTIONS = 'lib/transactions/manager/manager.ts'
 
 const TRUST_EVERY_ACKNOWLEDGEMENT: Patch = {
@@ -35,14 +36,14 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   {
     name: 'call-an-unanswered-batch-unwritten',
     file: 'lib/core/sender/produce-result.ts',
-    find: "{ kind: 'retry', error }, written: 'maybe-later'",
-    replace: "{ kind: 'retry', error }, written: 'no'",
+    find: "written: 'maybe-later'",
+    replace: 'written: undefined',
   },
   {
     name: 'let-a-refusal-lift-the-doubt',
     file: SEQUENCER,
-    find: 'const { doubt } = batch\n    if (doubt === null || ruling',
-    replace: "if (written === 'no') batch.doubt = null\nconst { doubt } = batch\nif (doubt === null || ruling",
+    find: 'this.#noteDoubt(batch, result)',
+    replace: 'if (result.written === undefined) batch.doubt = null\nthis.#noteDoubt(batch, result)',
   },
   {
     name: 'reuse-the-sequences-of-an-expired-batch',
@@ -74,7 +75,7 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
     name: 'fail-the-neighbours-of-a-bad-record',
     file: SEQUENCER,
     find: 'isFrozen || allAreBad || batch.count === 1',
-    replace: "isFrozen || batch.count === 1 || ruling.kind === 'invalid'",
+    replace: "isFrozen || batch.count === 1 || result.kind === 'invalid'",
   },
   {
     name: 'overflow-the-sequence',
@@ -90,15 +91,15 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   },
   {
     name: 'leak-the-buffer-of-a-retried-batch',
-    file: SENDER,
+    file: 'lib/core/accumulator/batch-store.ts',
     find: 'batch.holds++',
-    replace: 'batch.holds += batch.attempts',
+    replace: 'batch.holds += Math.max(1, batch.attempts)',
   },
   {
     name: 'count-an-expired-batch-again',
-    file: 'lib/core/sender/dispatcher.ts',
-    find: 'if (batch.isReported) return\n',
-    replace: 'if (batch.isReported) return this.metrics.count(batch, result)\n',
+    file: ENGINE,
+    find: 'if (batch.isReported) return',
+    replace: 'if (batch.isReported) return this.#runtime.metrics.batchFailed(batch)',
   },
   {
     name: 'keep-the-epoch-after-a-lost-request',
@@ -117,16 +118,16 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
     name: 'let-a-follower-prove-a-batch-stored',
     file: SEQUENCER,
     find: 'const probe = this.#nextProbe()',
-    replace: `const later = successor === head.next && successor?.state === 'stored' && successor.ruling.baseOffset
-      const proved = later && { ...successor.ruling, baseOffset: later - BigInt(head.count) }
+    replace: `const later = successor === head.next && successor?.state === 'stored' && successor.produceResult.baseOffset
+      const proved = later && { ...successor.produceResult, baseOffset: later - BigInt(head.count) }
       if (proved) return this.#step(head, 'find', proved), true
       const probe = this.#nextProbe()`,
   },
   {
     name: 'keep-a-producer-id-on-a-new-cluster',
-    file: 'lib/core/sender/dispatcher.ts',
-    find: 'brokers.continuity.listener = this.producerIds',
-    replace: 'brokers.continuity.listener = this.transactions',
+    file: 'lib/core/sender/idempotence.ts',
+    find: '  #share(',
+    replace: 'continuityBroken() {}\nclusterReplaced() {}\n#share(',
     also: TRUST_EVERY_ACKNOWLEDGEMENT,
   },
   { name: 'trust-every-acknowledgement', ...TRUST_EVERY_ACKNOWLEDGEMENT },
@@ -147,19 +148,19 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
     file: METADATA,
     find: "if (isRepeat || news.has('stale')) this.#brokers.passOver(connection)",
     replace: ';',
-    also: { file: ENDPOINT, find: 'else this.passOver()', replace: ';' },
+    also: { file: CHANNEL, find: 'else this.passOver()', replace: ';' },
   },
   {
     name: 'keep-a-seed-that-lists-no-brokers',
     file: METADATA,
-    find: 'this.#brokers.passOver(connection)\n      this.#fail(fault)',
-    replace: 'this.#fail(fault)',
+    find: 'if (fault !== null) {',
+    replace: 'if (fault !== null) return this.#fail(fault)\nif (false) {',
   },
   {
     name: 'keep-a-connection-to-the-wrong-broker',
-    file: ENDPOINT,
-    find: 'this.givenUpAtMs = nowMs\n    this.#letGo()',
-    replace: 'this.givenUpAtMs = nowMs',
+    file: CHANNEL,
+    find: 'this.givenUpAtMs = nowMs',
+    replace: 'return void (this.givenUpAtMs = nowMs)',
   },
   {
     name: 'repeat-a-hang-up-for-ever',
@@ -193,10 +194,28 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   },
   {
     name: 'let-a-record-escape-a-flush-in-user-code',
-    file: 'lib/core/accumulator/accumulator.ts',
+    file: ACCUMULATOR,
     find: 'const { topic: name, partition: asked, timestamp } = record',
     replace: `const early = source.admit()
       source = { admit: () => early }
       const { topic: name, partition: asked, timestamp } = record`,
+  },
+  {
+    name: 'read-a-field-after-staging-its-record',
+    file: ACCUMULATOR,
+    find: 'const owner = source.admit()',
+    replace: 'const owner = (void record.timestamp, source.admit())',
+  },
+  {
+    name: 'report-an-aborted-transaction-stored',
+    file: 'lib/transactions/reports.ts',
+    find: 'commit ? null : abortedByCaller()',
+    replace: 'null',
+  },
+  {
+    name: 'report-a-committed-transaction-unknown',
+    file: 'lib/transactions/reports.ts',
+    find: 'commit ? null :',
+    replace: "commit ? new ProducerError('CLOSED', '', { outcome: 'unknown' }) :",
   },
 ]

@@ -57,6 +57,7 @@ export class TransactionWorkload implements Workload {
     client.outlets = [outlet]
     const commits = await fill(outlet, transaction)
     client.outlets = []
+    entry.endCalledAtMs = world.clock.nowMs()
     trace?.(`  transaction ${entry.id} is to ${commits ? 'commit' : 'abort'}`)
     const error = await (commits ? transaction.commit() : transaction.abort()).catch((thrown: ProducerError) => thrown)
     if (commits && !error) entry.outcome = 'committed'
@@ -74,9 +75,10 @@ export class TransactionWorkload implements Workload {
     const previous = ledger.transactions.at(-1)
     if (previous?.producer === producer) previous.overAtMs = beganAtMs
     const id = ledger.transactions.length + 1
-    const blank = { overAtMs: Infinity, outcome: 'aborted', sentOffsets: false, wasFenced: false } as const
+    const blank = { outcome: 'aborted', sentOffsets: false, wasFenced: false } as const
+    const times = { beganAtMs, endCalledAtMs: Infinity, overAtMs: Infinity }
     trace?.(`  transaction ${id} begins on producer ${producer}`)
-    return ledger.transactions[ledger.transactions.push({ id, producer, beganAtMs, ...blank }) - 1]
+    return ledger.transactions[ledger.transactions.push({ id, producer, ...times, ...blank }) - 1]
   }
 
   async #failed(what: string, error: ProducerError, fromMs: number): Promise<false> {

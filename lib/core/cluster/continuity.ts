@@ -56,13 +56,9 @@ export class Continuity {
     if (isOther) this.#listener.clusterReplaced('cluster-id')
   }
 
-  /**
-   * A topic has a new id. The last connection to give the old one had this serial. If no batch was sent under the old
-   * one, it may only have come from a stale broker, which would else fence each new transactional producer in turn.
-   */
-  topicRecreated(confirmedSerial: number, wasWrittenTo: boolean): void {
-    const isBridged = confirmedSerial > (this.#breaks.at(-1) ?? this.#lastForgottenBreak)
-    if (isBridged || !wasWrittenTo) this.#listener.continuityBroken()
+  /** A topic has a new id. The last connection to give the old one had this serial. */
+  topicRecreated(confirmedSerial: number): void {
+    if (confirmedSerial > (this.#breaks.at(-1) ?? this.#lastForgottenBreak)) this.#listener.continuityBroken()
     else this.#listener.clusterReplaced('topic-id')
   }
 }

@@ -183,7 +183,7 @@ export class MetadataCache implements IdCheckListener {
     const jitter = scheduler.jitter()
     const news = new Set<News>()
     for (const topicMetadata of asked) {
-      const { id, wasWrittenTo } = topicMetadata
+      const { id } = topicMetadata
       const reply = replies.get(topicMetadata.name)
       const rested = scheduler.nowMs > topicMetadata.nextAskAtMs + STREAK_MS
       if (rested) topicMetadata.missingSinceMs = null
@@ -192,7 +192,7 @@ export class MetadataCache implements IdCheckListener {
       )
       if (topicMetadata.id !== id) topicMetadata.idSerial = connection.serial
       if (topicMetadata.id !== id && topicMetadata.id !== null && id !== null)
-        continuity.topicRecreated(topicMetadata.confirmedSerial, wasWrittenTo)
+        continuity.topicRecreated(topicMetadata.confirmedSerial)
       if (topicMetadata.id !== null && reply?.topicId === topicMetadata.id) this.checks.note(connection, topicMetadata)
       topicMetadata.askedAtMs = askedAtMs
       topicMetadata.streak = rested ? 1 : topicMetadata.streak + 1

@@ -30,8 +30,6 @@ export class TopicMetadata {
   hasLogAppendTime: boolean | null = null
   /** An acknowledgement had a time that the log could not explain, and none has come without a time since. */
   gaveUnexplainedTime = false
-  /** A batch has been sent to this incarnation. */
-  wasWrittenTo = false
   /** Rises when the topic turns out to be a new one under the old name. */
   incarnation = 0
   /** By partition; -1 if unknown. Comparable only within one topic id. */
@@ -183,7 +181,6 @@ export class TopicMetadata {
   /** Epochs and producer state of the topic that had this name before mean nothing now. */
   #forgetHistory(): void {
     this.incarnation++
-    this.wasWrittenTo = false
     // `false` is kept, so that a time in an answer stays a sign of another producer's batch.
     this.hasLogAppendTime &&= null
     this.leaderEpochs = []

@@ -221,7 +221,6 @@ export class PartitionSequencer {
     if (batch.doubt !== null) batch.doubt.search = null
     batch.stamped = true
     batch.attempts++
-    this.topicMetadata.wasWrittenTo = true
     this.#step(batch, 'send')
     this.#inFlight++
     this.#sentAtMs = nowMs

@@ -67,6 +67,10 @@ export class TransactionManager implements ProducerIdSource {
   #wantsNewEpoch = false
   /** No connection has stayed open since the coordinator last gave an epoch. */
   #isUnconfirmed = false
+  /** A transaction that the cluster knew of has ended. */
+  #hasEndedOne = false
+  /** The cluster knew of a transaction before the last break in continuity, so a replacement would have lost work. */
+  #hadWorkAtBreak = false
   /** A final error that came while batches were being settled. The next pump acts on it. */
   #pendingFatalError: ProducerError | null = null
 
@@ -194,10 +198,13 @@ export class TransactionManager implements ProducerIdSource {
 
   continuityBroken(): void {
     this.#isUnconfirmed = true
+    this.#hadWorkAtBreak = this.#hasEndedOne || this.#open?.announced === true
   }
 
   clusterReplaced(sign: 'cluster-id' | 'topic-id'): void {
     if (this.current === null) return
+    // The first id may have come from a stale broker, which would else fence each new producer in turn.
+    if (sign === 'topic-id' && !this.#hadWorkAtBreak) return
     const what = sign === 'cluster-id' ? 'it has another id' : 'a topic has a new id, and no connection survived'
     this.#die(clusterLost(this.#id, what))
   }
@@ -401,6 +408,7 @@ export class TransactionManager implements ProducerIdSource {
   #ended(open: OpenTransaction, committed: boolean, identity: ProducerIdentity | null = null): void {
     if (this.state === 'dead') return
     this.#open = null
+    this.#hasEndedOne ||= open.announced
     this.#context.setHalt(null)
     if (identity !== null) this.#adopt(identity)
     else this.#wantsNewEpoch ||= open.doubts.hasUnanswered
