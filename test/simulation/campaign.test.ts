@@ -25,7 +25,7 @@ test('a seed replays to the same trace, and tracing changes nothing', async () =
     await simulator.runSeed(seed, (line) => traces[1].push(line))
     const silent = await simulator.runSeed(seed)
 
-    assert.ok(traces[0].some((line) => line.includes('ApiVersions')))
+    assert.ok(traces[0].some((line) => line.includes('storm ends')))
     assert.is(traces[1].join('\n'), traces[0].join('\n'))
     assert.equal(silent, traced)
   }

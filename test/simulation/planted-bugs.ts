@@ -122,6 +122,7 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
       const proved = later && { ...successor.produceResult, baseOffset: later - BigInt(head.count) }
       if (proved) return this.#step(head, 'find', proved), true
       const probe = this.#nextProbe()`,
+    isRare: true,
   },
   {
     name: 'keep-a-producer-id-on-a-new-cluster',
@@ -130,12 +131,13 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
     replace: 'continuityBroken() {}\nclusterReplaced() {}\n#share(',
     also: TRUST_EVERY_ACKNOWLEDGEMENT,
   },
-  { name: 'trust-every-acknowledgement', ...TRUST_EVERY_ACKNOWLEDGEMENT },
+  { name: 'trust-every-acknowledgement', ...TRUST_EVERY_ACKNOWLEDGEMENT, isRare: true },
   {
     name: 'call-a-batch-unwritten-across-a-hole',
     file: 'lib/core/sender/log-search.ts',
     find: 'this.#hasHole ||= !isAtCursor',
     replace: ';',
+    isRare: true,
   },
   {
     name: 'never-read-the-log',
@@ -155,6 +157,7 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
     file: METADATA,
     find: 'if (fault !== null) {',
     replace: 'if (fault !== null) return this.#fail(fault)\nif (false) {',
+    isRare: true,
   },
   {
     name: 'keep-a-connection-to-the-wrong-broker',
@@ -167,6 +170,7 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
     file: 'lib/core/sender/hang-ups.ts',
     find: 'doubt.sizeHangUps >= MAX_SIZE_HANG_UPS',
     replace: 'false',
+    isRare: true,
   },
   {
     name: 'take-a-rival-for-a-timeout',
@@ -185,6 +189,7 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
     file: 'lib/transactions/transaction-scope.ts',
     find: 'if (this.#unfinished > 0) {',
     replace: 'if (false) {',
+    isRare: true,
   },
   {
     name: 'report-a-transaction-before-it-ends',
@@ -199,6 +204,7 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
     replace: `const early = source.admit()
       source = { admit: () => early }
       const { topic: name, partition: asked, timestamp } = record`,
+    isRare: true,
   },
   {
     name: 'read-a-field-after-staging-its-record',
