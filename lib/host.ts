@@ -9,6 +9,10 @@ export interface Host {
   nowMs(): number
   /** Epoch milliseconds: for record timestamps, and to notice a freeze that stopped the monotonic clock. */
   wallClockMs(): number
+  /** How long the event loop has been idle in all. A host that cannot tell gives `nowMs`, as if it always were. */
+  idleMs(): number
+  /** How many of the machine's cores were idle, on average, since the last call. The first call gives 0. */
+  idleCores(): number
   /** Uniform in [0, 1). */
   random(): number
   /** Runs `task` at the end of this event-loop turn, after the sockets have been read. */
@@ -55,6 +59,9 @@ export type RareBranch =
   | 'rebootstrap'
   | 'topic-recreated'
   | 'withdraw'
+  | 'connections-changed'
+  | 'request-probe'
+  | 'batch-probe'
 
 export interface Address {
   readonly host: string

@@ -29,6 +29,8 @@ export interface BatchShape {
   readonly codec: Codec
   readonly baseTimestampMs: number
   readonly maxTimestampMs: number
+  /** Set if part of the batch lies outside its buffer. */
+  readonly borrowed?: { crc32c(bytes: Buffer, start: number): number } | null
 }
 
 /** Fills in the header in front of the records, the checksum last. It covers the identity, so a new one needs this again. */
@@ -51,7 +53,8 @@ export function stampBatch(
   bytes.writeInt16BE(identity?.epoch ?? -1, EPOCH_AT)
   bytes.writeInt32BE(identity === null ? -1 : sequence, SEQUENCE_AT)
   bytes.writeInt32BE(shape.count, COUNT_AT)
-  bytes.writeUInt32BE(crc32c(bytes, ATTRIBUTES_AT, shape.wireBytes), CRC_AT)
+  const crc = shape.borrowed?.crc32c(bytes, ATTRIBUTES_AT) ?? crc32c(bytes, ATTRIBUTES_AT, shape.wireBytes)
+  bytes.writeUInt32BE(crc, CRC_AT)
 }
 
 /** What the header of a batch in a log says. */

@@ -25,7 +25,7 @@ export class Writer {
   /** The first four bytes are kept for the frame's length. */
   #at = 4
   /** Batches sent by reference, each with the position in `#bytes` where it belongs. */
-  #spliced: { at: number; batch: Uint8Array }[] | null = null
+  #spliced: { at: number; pieces: Uint8Array[] }[] | null = null
   #splicedBytes = 0
 
   constructor(capacityBytes: number) {
@@ -90,15 +90,17 @@ export class Writer {
   }
 
   /** A record batch. A large one is not copied, so it must stay unchanged until the socket has let go of it. */
-  records(batch: Uint8Array): void {
-    if (batch.length < INLINE_BATCH_BYTES) {
+  records(batch: Uint8Array | Uint8Array[]): void {
+    if (!Array.isArray(batch) && batch.length < INLINE_BATCH_BYTES) {
       this.bytes(batch)
       return
     }
-    this.count(batch.length)
+    const pieces = Array.isArray(batch) ? batch : [batch]
+    const length = pieces.reduce((sum, piece) => sum + piece.length, 0)
+    this.count(length)
     this.#spliced ??= []
-    this.#spliced.push({ at: this.#at, batch })
-    this.#splicedBytes += batch.length
+    this.#spliced.push({ at: this.#at, pieces })
+    this.#splicedBytes += length
   }
 
   /** Ends a struct or the body: an empty tag section in flexible versions, and nothing in the others. */
@@ -113,8 +115,8 @@ export class Writer {
     if (this.#spliced === null) return [bytes.subarray(0, this.#at)]
     const chunks: Uint8Array[] = []
     let from = 0
-    for (const { at, batch } of this.#spliced) {
-      chunks.push(bytes.subarray(from, at), batch)
+    for (const { at, pieces } of this.#spliced) {
+      chunks.push(bytes.subarray(from, at), ...pieces)
       from = at
     }
     if (from < this.#at) chunks.push(bytes.subarray(from, this.#at))

@@ -13,7 +13,7 @@ const LAYERS: readonly (readonly string[])[] = [
   ['lib/core/', 'lib/node/'],
   ['lib/core/accumulator/', 'lib/core/cluster/'],
   ['lib/core/sender/'],
-  ['lib/core/completion.ts', 'lib/core/stats.ts', 'lib/core/sweeper.ts', 'lib/transactions/manager/'],
+  ['lib/core/completion.ts', 'lib/core/stats/', 'lib/core/sweeper.ts', 'lib/transactions/manager/'],
   ['lib/core/engine.ts'],
   ['lib/producer/'],
   ['lib/transactions/'],

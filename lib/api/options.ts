@@ -65,12 +65,14 @@ export interface SharedTopicOptions {
    * event-loop turn, and a busy one when its replies are in or 5 ms have passed.
    */
   lingerMs?: number | 'auto' | undefined
-  /** The encoded size at which a batch is sealed. A larger record travels alone. Default 240 KiB. */
-  batchBytes?: number | undefined
-  /** The pending bytes of one topic above which `write` returns `false`. Default 16 MiB. */
-  highWaterMarkBytes?: number | undefined
+  /** The encoded size at which a batch is sealed. A larger record travels alone. `'auto'`, the default, is 240 KiB, and up to 999,000 under a backlog. */
+  batchBytes?: number | 'auto' | undefined
+  /** The pending bytes of one topic above which `write` returns `false`. `'auto'`, the default, starts at 16 MiB and follows the load. */
+  highWaterMarkBytes?: number | 'auto' | undefined
   /** One deadline from acceptance to outcome, covering every wait and retry. May be `Infinity`. Default 120,000. */
   deliveryTimeoutMs?: number | undefined
+  /** With `false`, a large value is sent from your buffer, which must not change until its record has settled. Default `true`. */
+  copyValues?: boolean | undefined
 }
 
 /** The options for one topic. */
@@ -117,14 +119,16 @@ export interface ProducerOptions<Key = Bytes, Value = Bytes>
   acks?: 'all' | -1 | 1 | 0 | undefined
   /** Whether the broker drops the repeats that retries make. On by default when `acks` is all. */
   idempotent?: boolean | undefined
-  /** Worker threads for large lz4 and snappy batches. Default 0. */
-  compressionThreads?: number | undefined
-  /** The size of a request as sent, after compression. One batch is always allowed. Default 1,000,000. */
-  maxRequestBytes?: number | undefined
+  /** Worker threads for large lz4 and snappy batches. `'auto'`, the default, starts one when that would help. */
+  compressionThreads?: number | 'auto' | undefined
+  /** The size of a request as sent, after compression. One batch is always allowed. `'auto'`, the default, starts at 1,000,000. */
+  maxRequestBytes?: number | 'auto' | undefined
   /** A record whose key, value and headers are larger is refused at the call. Default 16 MiB. */
   maxRecordBytes?: number | undefined
-  /** Requests awaiting a reply on one connection. Default 5. */
-  maxInFlight?: number | undefined
+  /** Requests awaiting a reply on one connection. `'auto'`, the default, times each to arrive as the broker ends the last. */
+  maxInFlight?: number | 'auto' | undefined
+  /** Connections that share a broker's partitions. `'auto'`, the default, opens more only while they help, up to 8. */
+  connectionsPerBroker?: number | 'auto' | undefined
   /** The hard limit on memory held for records. Past it they are refused with `BUFFER_FULL`. Default 256 MiB. */
   maxBufferBytes?: number | undefined
   /** While no broker can be reached: `'buffer'`, the default, or `'fail'` to refuse records with `OFFLINE`. */

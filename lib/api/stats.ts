@@ -38,13 +38,18 @@ export interface QueueStats {
   fault: FaultStats | null
 }
 
+/** What can hold a backlog up. The tuning guide says what to do about each. */
+export type Limit = 'event-loop' | 'commit' | 'network' | 'partition' | 'old-timestamps' | 'quota' | 'fault' | 'option'
+
 /** One topic's figures. */
 export interface TopicStats extends QueueStats {
+  /** Gauge: what holds its backlog up. `null` if it has none. */
+  limitedBy: Limit | null
   /** By partition, for those that have had records. */
   partitions: Record<number, QueueStats & { leader: number | null }>
 }
 
-/** One broker's figures, for both of its connections. Counters restart if it leaves the cluster or moves. */
+/** One broker's figures, for all of its connections. Counters restart if it leaves the cluster or moves. */
 export interface BrokerStats {
   /** `null` for an address from the `brokers` option. */
   id: number | null

@@ -72,6 +72,10 @@ export class OptionReader {
     return this.refuse(name, `a whole number ${range}${orElse}`)
   }
 
+  integerOrAuto(name: string, fallback: number | 'auto', min: number, max: number): number | 'auto' {
+    return this.raw(name) === 'auto' ? 'auto' : this.integer(name, fallback, min, max, ', or "auto"')
+  }
+
   oneOf<const Choice>(name: string, fallback: Choice, choices: readonly Choice[], orElse = ''): Choice {
     const value = this.raw(name)
     if (value === undefined) return fallback

@@ -11,15 +11,19 @@ const GIB = 1024 * MIB
 const MAX_MS = 2 ** 31 - 1
 const NEVER = Number.POSITIVE_INFINITY
 
+/** With `batchBytes: 'auto'`, the size of a batch until a backlog calls for more. */
+export const DEFAULT_BATCH_BYTES = 240 * KIB
+
 /** A topic's options, checked and with their defaults. */
 export interface TopicSettings {
   readonly codec: Codec
   readonly level: number | undefined
   readonly partitioner: Partitioner
   readonly lingerMs: number | 'auto'
-  readonly batchBytes: number
-  readonly highWaterMarkBytes: number
+  readonly batchBytes: number | 'auto'
+  readonly highWaterMarkBytes: number | 'auto'
   readonly deliveryTimeoutMs: number
+  readonly copyValues: boolean
   readonly highPriority: boolean
 }
 
@@ -28,10 +32,11 @@ export interface Settings {
   readonly clientId: string
   readonly acks: -1 | 0 | 1
   readonly idempotent: boolean
-  readonly compressionThreads: number
-  readonly maxRequestBytes: number
+  readonly compressionThreads: number | 'auto'
+  readonly maxRequestBytes: number | 'auto'
   readonly maxRecordBytes: number
-  readonly maxInFlight: number
+  readonly maxInFlight: number | 'auto'
+  readonly connectionsPerBroker: number | 'auto'
   readonly maxBufferBytes: number
   readonly failWhenOffline: boolean
   readonly requestTimeoutMs: number
@@ -54,9 +59,10 @@ const TOPIC_DEFAULTS: TopicSettings = {
   level: undefined,
   partitioner: 'murmur2',
   lingerMs: 'auto',
-  batchBytes: 240 * KIB,
-  highWaterMarkBytes: 16 * MIB,
+  batchBytes: 'auto',
+  highWaterMarkBytes: 'auto',
   deliveryTimeoutMs: 120_000,
+  copyValues: true,
   highPriority: false,
 }
 
@@ -67,6 +73,7 @@ const TOPIC_OPTIONS = [
   'batchBytes',
   'highWaterMarkBytes',
   'deliveryTimeoutMs',
+  'copyValues',
 ]
 
 export const SCOPE_OPTIONS = ['failureMode', 'onBatches', 'serializers']
@@ -76,6 +83,7 @@ const PRODUCER_OPTIONS = [
   ...['compressionThreads', 'maxRequestBytes', 'maxRecordBytes', 'maxInFlight', 'maxBufferBytes', 'whenOffline'],
   ...['requestTimeoutMs', 'connectTimeoutMs', 'unknownTopicTimeoutMs', 'closeTimeoutMs', 'maxIdleMs'],
   ...['metadataMaxAgeMs', 'autoCreateTopics', 'keepProcessAlive', 'transactionalId', 'transactionTimeoutMs'],
+  'connectionsPerBroker',
   ...TOPIC_OPTIONS,
   ...SCOPE_OPTIONS,
 ]
@@ -120,10 +128,11 @@ export function toSettings(read: OptionReader): Settings {
     clientId: read.string('clientId', 'millrace', 0),
     acks,
     idempotent,
-    compressionThreads: read.integer('compressionThreads', 0, 0, 64),
-    maxRequestBytes: read.integer('maxRequestBytes', 1_000_000, KIB, GIB),
+    compressionThreads: read.integerOrAuto('compressionThreads', 'auto', 0, 64),
+    maxRequestBytes: read.integerOrAuto('maxRequestBytes', 'auto', KIB, GIB),
     maxRecordBytes: read.integer('maxRecordBytes', 16 * MIB, 1, GIB),
-    maxInFlight: read.integer('maxInFlight', 5, 1, 1000),
+    maxInFlight: read.integerOrAuto('maxInFlight', 'auto', 1, 1000),
+    connectionsPerBroker: read.integerOrAuto('connectionsPerBroker', 'auto', 1, 64),
     maxBufferBytes: read.integer('maxBufferBytes', 256 * MIB, 4 * KIB, Number.MAX_SAFE_INTEGER),
     failWhenOffline: read.oneOf('whenOffline', 'buffer', ['buffer', 'fail']) === 'fail',
     requestTimeoutMs: read.integer('requestTimeoutMs', 30_000, 1, MAX_MS),
@@ -171,8 +180,7 @@ function toTopics(read: OptionReader, defaults: TopicSettings): Map<string, Topi
 function toTopicSettings(read: OptionReader, defaults: TopicSettings): TopicSettings {
   const partitioner = read.raw('partitioner')
   const partitioners: Partitioner[] = ['murmur2', 'crc32', 'fnv1a', 'round-robin', 'random']
-  const lingerMs =
-    read.raw('lingerMs') === 'auto' ? 'auto' : read.integer('lingerMs', defaults.lingerMs, 0, MAX_MS, ', or "auto"')
+  const lingerMs = read.integerOrAuto('lingerMs', defaults.lingerMs, 0, MAX_MS)
   const deliveryTimeoutMs = read.integer('deliveryTimeoutMs', defaults.deliveryTimeoutMs, 1, NEVER)
   if (lingerMs !== 'auto' && lingerMs >= deliveryTimeoutMs) {
     throw invalidConfig(
@@ -188,9 +196,10 @@ function toTopicSettings(read: OptionReader, defaults: TopicSettings): TopicSett
         ? (partitioner as Partitioner)
         : read.oneOf('partitioner', defaults.partitioner, partitioners, ', or a function'),
     lingerMs,
-    batchBytes: read.integer('batchBytes', defaults.batchBytes, 1, 512 * MIB),
-    highWaterMarkBytes: read.integer('highWaterMarkBytes', defaults.highWaterMarkBytes, 0, NEVER),
+    batchBytes: read.integerOrAuto('batchBytes', defaults.batchBytes, 1, 512 * MIB),
+    highWaterMarkBytes: read.integerOrAuto('highWaterMarkBytes', defaults.highWaterMarkBytes, 0, NEVER),
     deliveryTimeoutMs,
+    copyValues: read.boolean('copyValues', defaults.copyValues),
     highPriority: read.oneOf('priority', 'normal', ['normal', 'high']) === 'high',
   }
 }

@@ -21,7 +21,7 @@ import { Idempotence } from './sender/idempotence.ts'
 import type { ProducerIdSource } from './sender/producer-id-source.ts'
 import { Sender } from './sender/sender.ts'
 import { Sequencers } from './sender/sequencers.ts'
-import { takeStats } from './stats.ts'
+import { takeStats } from './stats/stats.ts'
 import { Sweeper } from './sweeper.ts'
 
 export type { Ending, TransactionManager } from '../transactions/manager/manager.ts'

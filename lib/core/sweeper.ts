@@ -43,7 +43,7 @@ export class Sweeper {
     const idleSinceMs = this.#scheduler.nowMs - (isCrowded ? CROWDED_TOPIC_IDLE_MS : TOPIC_IDLE_MS)
     for (const topic of accumulator.topics.values()) {
       if (topic.lastUsedAtMs >= idleSinceMs) {
-        if (!isCrowded) topic.relaxBatchLimit()
+        if (!isCrowded) topic.sizer.relax()
       } else if (this.#sequencers.release(topic)) accumulator.forget(topic)
     }
     for (const topic of this.#metadata.topics.values()) {

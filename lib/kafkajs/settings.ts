@@ -48,7 +48,7 @@ export function toOptions(
     whenOffline: retry.retries === 0 ? 'fail' : 'buffer',
     metadataMaxAgeMs: Math.max(wholeMs('metadataMaxAge', config.metadataMaxAge, 300_000), 100),
     autoCreateTopics: Boolean(config.allowAutoTopicCreation ?? true),
-    maxInFlight: Math.min(wholeMs('maxInFlightRequests', config.maxInFlightRequests, 5) || 5, MAX_IN_FLIGHT),
+    maxInFlight: Math.min(wholeMs('maxInFlightRequests', config.maxInFlightRequests, 0), MAX_IN_FLIGHT) || 'auto',
     transactionTimeoutMs: wholeMs('transactionTimeout', config.transactionTimeout, 60_000),
     ...own,
     deliveryTimeoutMs: own.deliveryTimeoutMs ?? (isTimed ? retry.totalMs + requestTimeoutMs : Number.POSITIVE_INFINITY),

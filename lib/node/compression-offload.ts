@@ -25,7 +25,7 @@ export interface CompressionOffload {
 
 /** gzip and zstd go to libuv's thread pool. LZ4 and Snappy go to at most `threads` workers. */
 export function createCompressionOffload(threads: number): CompressionOffload {
-  const workers = threads === 0 ? null : new CompressionWorkers(threads)
+  let workers: CompressionWorkers | undefined
   let disposed = false
   // With more threads than cores, the event loop queues behind the compressors.
   let freeZlibThreads = Math.min(MAX_ZLIB_THREADS, availableParallelism())
@@ -44,7 +44,8 @@ export function createCompressionOffload(threads: number): CompressionOffload {
       }
       if (codec === 'lz4' || codec === 'snappy') {
         // Workers carry the WebAssembly kernels only.
-        if (workers === null || bytes.length < MIN_WORKER_BYTES || !areKernelsInUse()) return false
+        if (threads === 0 || bytes.length < MIN_WORKER_BYTES || !areKernelsInUse()) return false
+        workers ??= new CompressionWorkers(threads)
         return workers.submit({ codec, bytes, done: finish })
       }
       if (bytes.length <= MAX_INLINE_ZLIB_BYTES) return false

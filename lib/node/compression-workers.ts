@@ -88,7 +88,12 @@ export class CompressionWorkers {
     let worker: Worker
     try {
       // Without the process's flags and environment, the worker does not run its preloaded loaders and agents again.
-      worker = new Worker(THREAD_SOURCE, { eval: true, execArgv: [], env: {} })
+      worker = new Worker(THREAD_SOURCE, {
+        eval: true,
+        execArgv: [],
+        env: {},
+        resourceLimits: { maxYoungGenerationSizeMb: 1 },
+      })
     } catch {
       // The runtime or its permissions allow no more threads.
       this.#maxThreads = this.#threads.size

@@ -7,6 +7,7 @@ import type { Address, Host, Login } from '../host.ts'
 import { createMechanism, type Mechanism } from '../sasl/index.ts'
 import { type Clock, createClock } from './clock.ts'
 import { createCompressionOffload } from './compression-offload.ts'
+import { CoreMeter } from './core-meter.ts'
 import { Dialer } from './dialer.ts'
 import { warnAtExit } from './exit-warning.ts'
 
@@ -17,7 +18,9 @@ export function createNodeHost(read: OptionReader, settings: Settings): Host {
   const clock = createClock()
   const dialer = new Dialer(toTls(read), read.callback('connect'), clock)
   // Bun 1.3.11 crashes the process when any worker ends, so there LZ4 and Snappy stay on the main thread.
-  const compression = createCompressionOffload(process.versions.bun ? 0 : settings.compressionThreads)
+  const threads = process.versions.bun ? 0 : settings.compressionThreads
+  const compression = createCompressionOffload(threads === 'auto' ? 1 : threads)
+  let cores: CoreMeter | undefined
   if (mechanism?.impliesTls) dialer.requireTls(`sasl.mechanism ${mechanism.name}`)
 
   function toSeeds(list: unknown): Address[] {
@@ -30,6 +33,10 @@ export function createNodeHost(read: OptionReader, settings: Settings): Host {
   return {
     ...clock,
     random: Math.random,
+    idleCores() {
+      cores ??= new CoreMeter(clock)
+      return cores.read()
+    },
     login: mechanism && toLogin(mechanism, clock),
     dial: (address, events) => dialer.dial(address, events),
     offloadCompression: (job, done) => compression.offload(job, done),

@@ -10,6 +10,12 @@ function unfaked<Name extends keyof typeof timers>(name: Name): (typeof timers)[
 
 /** `performance.now`, from the prototype: Sinon puts its fake on the object itself. */
 export const monotonicMs: () => number = (Object.getPrototypeOf(performance).now ?? performance.now).bind(performance)
+const { eventLoopUtilization } = performance
+/** Bun and Deno give zeros, or have no such function. */
+export function idleMs(): number {
+  const { idle = 0, active = 0 } = eventLoopUtilization?.() ?? {}
+  return idle + active > 0 ? idle : monotonicMs()
+}
 export const setTimeout = unfaked('setTimeout')
 export const clearTimeout = unfaked('clearTimeout')
 export const setInterval = unfaked('setInterval')

@@ -10,7 +10,8 @@ export const FIRST_TOPIC_ID_VERSION = 13
 export interface ProducePartition {
   readonly partition: number
   /** Exactly one record batch. */
-  readonly records: Uint8Array
+  /** One batch, whole or in pieces. */
+  readonly records: Uint8Array | Uint8Array[]
 }
 
 export interface ProduceTopic {
@@ -107,7 +108,8 @@ function capacityBytes(request: ProduceRequest): number {
   let bytes = 20 + (request.transactionalId?.length ?? 0)
   for (const topic of request.topics) {
     bytes += 22 + topic.name.length
-    for (const { records } of topic.partitions) bytes += 10 + (records.length < INLINE_BATCH_BYTES ? records.length : 0)
+    for (const { records } of topic.partitions)
+      bytes += 10 + (!Array.isArray(records) && records.length < INLINE_BATCH_BYTES ? records.length : 0)
   }
   return bytes
 }

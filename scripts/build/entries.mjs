@@ -19,7 +19,10 @@ export const PARTS = [
   { name: 'properties', sources: ['lib/config/properties/index.ts'] },
   { name: 'transactions', sources: ['lib/transactions/transactions.ts', 'lib/transactions/manager/manager.ts'] },
   { name: 'zlib', sources: ['protocol/codecs/zlib.ts'] },
-  { name: 'workers', sources: ['lib/node/compression-workers.ts'] },
+  { name: 'workers', sources: ['lib/node/compression-workers.ts', 'lib/node/core-meter.ts'] },
+  { name: 'sources', sources: ['lib/producer/send-all.ts', 'lib/producer/record-stream.ts'] },
+  { name: 'stats', sources: ['lib/core/stats/stats.ts'] },
+  { name: 'borrowing', sources: ['protocol/borrowed-value.ts'] },
   { name: 'fallbacks', sources: ['protocol/kernels/fallback.ts', 'protocol/kernels/packages.cjs'] },
 ]
 

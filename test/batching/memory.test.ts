@@ -3,6 +3,7 @@ import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import type { ProducerOptions } from '../../lib/api/options.ts'
 import type { ProducerRecord } from '../../lib/api/records.ts'
+import { Arena } from '../../lib/core/accumulator/arena.ts'
 import { BufferPool, sizeClassFor } from '../../lib/core/accumulator/buffer-pool.ts'
 import {
   assertBetween,
@@ -240,6 +241,37 @@ test('a large record borrows a larger free buffer, whose unused end still counts
   assert.ok(pool.take(6 * MIB) !== second)
   pool.give(part, false)
   assert.ok(pool.take(6 * MIB) === first)
+})
+
+test('an arena joins what is given back, in any order, and so can give all of itself again', () => {
+  fc.assert(
+    fc.property(
+      fc.array(fc.tuple(fc.integer({ min: 1, max: 40 }), fc.nat(2)), { maxLength: 300, size: 'max' }),
+      (steps) => {
+        const arena = new Arena(Buffer.alloc(64 * 1000))
+        const out: [Buffer, number][] = []
+        const giveBack = (index: number): void => {
+          for (const [buffer, mark] of out.splice(index, 1)) {
+            assert.ok(
+              buffer.every((byte) => byte === mark),
+              'another buffer has overwritten this one',
+            )
+            arena.give(buffer)
+          }
+        }
+        for (const [index, [units, kind]] of steps.entries()) {
+          const buffer = kind === 0 ? null : arena.take(units * 64)
+          if (buffer === null) giveBack(units % out.length)
+          else out.push([buffer.fill(index % 256), index % 256])
+        }
+        while (out.length > 0) giveBack(out.length >> 1)
+
+        assert.is(arena.take(64 * 1000)?.length, 64 * 1000)
+        assert.is(arena.take(64), null)
+      },
+    ),
+    { seed: 1, numRuns: 50 },
+  )
 })
 
 test('buffers that are out never overlap, whatever is taken, given back and trimmed', () => {

@@ -56,6 +56,13 @@ test("perf keeps to its throughput, and a broker's delay shows in its latency", 
     assert.ok(elapsedMs >= 400 && latencyMs.p50 >= 45, stdout)
   }))
 
+test('perf says what limited its rate', () =>
+  withCluster({ topics: { t: 1 } }, async (cluster, b) => {
+    cluster.onNext('Produce', { throttleMs: 100 }, { times: 12 })
+    const { stdout } = await millrace(['perf', ...b, '-t', 't', '-c', '200', '-s', '100000'])
+    assert.match(stdout, 'Limited by quota: the brokers are throttling')
+  }))
+
 test('perf draws its histogram within the terminal', () =>
   withCluster({}, async (_, b) => {
     const { stdout } = await millrace(['perf', ...b, '-t', 't', '-c', '100'], { isTerminal: true })

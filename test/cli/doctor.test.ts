@@ -133,6 +133,16 @@ test('a replica that is down is a warning', () =>
     assert.equal([exitCode, steps.at(-1)?.step, steps.at(-1)?.status], [0, 'replicas', 'warn'])
   }))
 
+test('doctor says what one partition can carry over a long round trip', () =>
+  withCluster({}, async (cluster, b) => {
+    cluster.setLatency(50)
+    const { steps } = await doctor(...b)
+    const detail = steps.find(({ step }) => step === 'round trip')?.detail as string
+    const [roundTripMs, megabytes] =
+      detail.match(/^([\d.]+) ms, so one partition can carry at most ([\d.]+) MB\/s$/)?.slice(1) ?? []
+    assert.ok(Math.abs(Number(roundTripMs) * Number(megabytes) - 5000) < 150, detail)
+  }))
+
 test.run()
 
 const withOpenssl = needs('openssl')

@@ -64,7 +64,7 @@ test('reading pauses while the broker does not answer', () =>
     held.release()
 
     assert.is(JSON.parse((await run.done).stdout).stored, 400 * 64)
-    assert.ok(takenWhileHeld < 150, `${takenWhileHeld} chunks were taken`)
+    assert.ok(takenWhileHeld < 300, `${takenWhileHeld} chunks were taken`)
   }))
 
 test('Ctrl-C delivers what was read, and resuming where it says stores each line once', () =>

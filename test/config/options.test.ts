@@ -26,13 +26,14 @@ function refusalOf(options: object): string {
 }
 
 const NUMBERS: Record<string, [fallback: number | string, min: number, max: number]> = {
-  compressionThreads: [0, 0, 64],
+  compressionThreads: ['auto', 0, 64],
+  connectionsPerBroker: ['auto', 1, 64],
   lingerMs: ['auto', 0, MAX_MS],
-  batchBytes: [240 * 1024, 1, 512 * MIB],
-  maxRequestBytes: [1_000_000, 1024, 1024 * MIB],
+  batchBytes: ['auto', 1, 512 * MIB],
+  maxRequestBytes: ['auto', 1024, 1024 * MIB],
   maxRecordBytes: [16 * MIB, 1, 1024 * MIB],
-  maxInFlight: [5, 1, 1000],
-  highWaterMarkBytes: [16 * MIB, 0, Infinity],
+  maxInFlight: ['auto', 1, 1000],
+  highWaterMarkBytes: ['auto', 0, Infinity],
   maxBufferBytes: [256 * MIB, 4096, Number.MAX_SAFE_INTEGER],
   deliveryTimeoutMs: [120_000, 1, Infinity],
   requestTimeoutMs: [30_000, 1, MAX_MS],
@@ -86,6 +87,10 @@ const OTHERS: Record<string, [accepted: unknown[], refused: unknown[]]> = {
   whenOffline: [
     ['buffer', 'fail'],
     ['drop', false],
+  ],
+  copyValues: [
+    [true, false],
+    ['false', 0],
   ],
   autoCreateTopics: [
     [true, false],

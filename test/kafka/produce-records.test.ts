@@ -34,6 +34,18 @@ test('Java and librdkafka read back nulls, empties, any script and any bytes, in
     )
   }))
 
+test('large values that were not copied are read back whole, with their keys and headers', () =>
+  withTopic({}, { copyValues: false }, async ({ brokers, topic, producer }) => {
+    const values = [131_072, 10, 500_001, 200_000].map((length) => noise(length, length))
+    await producer.ping({ topics: [topic] })
+
+    await producer.sendAll(values.map((value) => ({ topic, key: 'k', value, headers: { h: 'v' } })))
+
+    const records = await readWithJava(brokers, topic)
+    assert.ok(hasValues(records, values))
+    assert.equal(new Set(records.map(({ key, headers }) => `${key} ${headers}`)), new Set(['k h,v']))
+  }))
+
 test('repeated headers keep their order, and an undefined one is left out', () =>
   withTopic({}, {}, async ({ brokers, topic, producer }) => {
     await producer.send({

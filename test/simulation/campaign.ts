@@ -22,6 +22,9 @@ const ENGINE_BRANCHES: readonly RareBranch[] = [
   'leader-hint',
   'rebootstrap',
   'topic-recreated',
+  'connections-changed',
+  'request-probe',
+  'batch-probe',
 ]
 
 /** A campaign that never gets to one of these has not tested it. */

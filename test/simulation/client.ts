@@ -9,7 +9,7 @@ import { Acceptance } from './acceptance.ts'
 import type { Dice } from './dice.ts'
 import { clientIdOf } from './history.ts'
 import { type Claim, type Entry, showClaim, showError, type TransactionEntry } from './ledger.ts'
-import { makeUp, type TopicPartition } from './make-up.ts'
+import { enlarge, makeUp, type TopicPartition } from './make-up.ts'
 import type { Callback, ScopePlan } from './plan.ts'
 import type { Stage } from './stage.ts'
 import { Stalls } from './stalls.ts'
@@ -85,9 +85,9 @@ export class Client {
     }
   }
 
-  /** Offers one record by `write` or `send`. */
-  offer(outlet: Outlet): void {
-    if (this.dice.chance(0.5)) this.#write(outlet)
+  /** Offers one record by `write` or `send`. One of a given size is part of a flood. */
+  offer(outlet: Outlet, valueBytes?: number): void {
+    if (valueBytes !== undefined || this.dice.chance(0.5)) this.#write(outlet, valueBytes)
     else this.#send(outlet, this.#enter(outlet, 'send'), this.dice.chance(this.#stage.plan.isPatient ? 0 : 0.04))
   }
 
@@ -200,10 +200,16 @@ export class Client {
   }
 
   /** Enters a record in the ledger. It must be offered at once. */
-  #enter({ plan: scope, transaction, signal }: Outlet, route: Entry['route'], place?: TopicPartition): Entry {
+  #enter(
+    { plan: scope, transaction, signal }: Outlet,
+    route: Entry['route'],
+    place?: TopicPartition,
+    valueBytes?: number,
+  ): Entry {
     const { plan, ledger, world, trace } = this.#stage
     const id = ledger.entries.length
-    const record = makeUp(this.dice, plan, id, this.host.wallClockMs(), place)
+    const usual = makeUp(this.dice, plan, id, this.host.wallClockMs(), place)
+    const record = valueBytes === undefined ? usual : enlarge(usual, valueBytes)
     const { topic, partition } = record
     const topicTimeoutMs = plan.options.topics?.[topic]?.deliveryTimeoutMs ?? plan.options.deliveryTimeoutMs
     const entry: Entry = {
@@ -232,6 +238,8 @@ export class Client {
 
   /** The record as the producer gets it. */
   #present({ record }: Entry): ProducerRecord {
+    // Only bytes can be borrowed.
+    if (this.#stage.plan.options.copyValues === false) return { ...record, value: Buffer.from(record.value) }
     if (!this.#stage.plan.callbacks.includes('getter')) return record
     const field = this.dice.pick(['topic', 'partition', 'key', 'value', 'timestamp', 'headers'])
     return Object.defineProperty({ ...record }, field, { get: () => this.#pass('getter', record[field]) })
@@ -263,8 +271,8 @@ export class Client {
     return sent
   }
 
-  #write(outlet: Outlet): void {
-    const entry = this.#enter(outlet, 'write')
+  #write(outlet: Outlet, valueBytes?: number): void {
+    const entry = this.#enter(outlet, 'write', undefined, valueBytes)
     try {
       if (!outlet.scope.write(this.#present(entry))) this.track(outlet.scope.drained(entry.record.topic))
     } catch (error) {

@@ -39,3 +39,9 @@ export function makeUp(
     context: id,
   }
 }
+
+/** The record as part of a flood, which goes to one topic. An old timestamp would stop its pipeline. */
+export function enlarge(record: Entry['record'], valueBytes: number): Entry['record'] {
+  const key = `key ${record.context}`
+  return { ...record, topic: 'alpha', key, timestamp: undefined, value: record.value.padEnd(valueBytes, FILLER) }
+}

@@ -1,4 +1,5 @@
 import { Client, type Outlet } from './client.ts'
+import { pour } from './flood.ts'
 import type { TopicPartition } from './make-up.ts'
 import type { ScopePlan } from './plan.ts'
 import type { Stage } from './stage.ts'
@@ -11,6 +12,7 @@ const RECOVERY_SCOPE: ScopePlan = { failureMode: 'report', handler: 'none', deli
 export class PlainWorkload implements Workload {
   readonly #stage: Stage
   #replacements = 0
+  #hasFlooded = false
 
   constructor(stage: Stage) {
     this.#stage = stage
@@ -18,7 +20,10 @@ export class PlainWorkload implements Workload {
   }
 
   async work(): Promise<void> {
-    await Promise.all(this.#stage.clients.map((client) => this.#work(client)))
+    const { clients, plan } = this.#stage
+    const flood = plan.flood && !this.#hasFlooded && pour(clients[0])
+    this.#hasFlooded = true
+    await Promise.all([flood, ...clients.map((client) => this.#work(client))])
   }
 
   async drain(): Promise<void> {

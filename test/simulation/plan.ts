@@ -4,6 +4,7 @@ import type { HostConditions } from '../support/virtual-host.ts'
 import type { NetworkConditions } from '../support/virtual-network.ts'
 import type { Dice } from './dice.ts'
 import { FAULTS, type FaultName } from './faults.ts'
+import { type Flood, withFlood } from './flood.ts'
 
 export const TRANSACTIONAL_ID = 'simulated'
 /** Transactions commit offsets of this topic. Nothing is written to it. */
@@ -58,6 +59,7 @@ export interface Plan {
   readonly hasLargeRecords: boolean
   /** Brokers hang up on a larger request, in storm and calm alike. */
   readonly hangUpBytes: number
+  readonly flood?: Flood
   readonly storms: number
   /** The producer is closed in the midst of the last storm, with this time limit. */
   readonly closesAbruptlyMs: number | undefined
@@ -76,7 +78,13 @@ export function usesTransactionsV2({ cluster }: Plan): boolean {
   return Number(cluster.profile) >= 4
 }
 
-export function drawPlan(dice: Dice): Plan {
+export function drawPlan(dice: Dice, seed: number): Plan {
+  const plan = drawUsualPlan(dice)
+  // A flood costs as much as thirty other seeds.
+  return plan.options.transactionalId === undefined && seed % 50 === 0 ? withFlood(dice, plan) : plan
+}
+
+function drawUsualPlan(dice: Dice): Plan {
   const isPatient = dice.chance(0.2)
   const isTransactional = dice.chance(0.3)
   const hasLargeRecords = dice.chance(0.1)
@@ -166,6 +174,7 @@ function drawOptions(dice: Dice, isPatient: boolean, isTransactional: boolean, i
     batchBytes: dice.pick([1, 200, 500, 2000, undefined]),
     maxRequestBytes: dice.maybe(0.15, 1024),
     maxInFlight: dice.maybe(0.3, dice.pick([1, 2, 20])),
+    connectionsPerBroker: dice.maybe(0.2, dice.pick([2, 3])),
     highWaterMarkBytes: dice.maybe(0.15, 2000),
     maxBufferBytes: dice.maybe(isLarge ? 0 : 0.1 * mayRefuse, 32 * 1024),
     whenOffline: dice.maybe(0.05 * mayRefuse, 'fail'),

@@ -34,7 +34,7 @@ export class Stage {
   readonly trace: Trace | null
 
   constructor(seed: number, print: Trace | null) {
-    this.plan = drawPlan(new Dice(seededRandom(~seed)))
+    this.plan = drawPlan(new Dice(seededRandom(~seed)), seed)
     const { cluster, topics, network } = this.plan
     this.world = virtualWorld({
       ...cluster,

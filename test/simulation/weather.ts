@@ -195,6 +195,7 @@ export class Weather {
     if (request.api === 'Metadata' && this.ignorantConnections.has(request.connection.id)) {
       return { error: 'UNKNOWN_TOPIC_OR_PARTITION', editReply: (body) => Object.assign(body, { brokers: [] }) }
     }
+    if (request.sizeBytes > (this.plan.flood?.requestLimitBytes ?? Infinity)) return { drop: 'disconnect' }
     if (request.sizeBytes <= this.plan.hangUpBytes) return undefined
     for (const batch of request.batches) this.history.note({ kind: 'hang-up', producer: producerOf(request), batch })
     return { drop: 'disconnect' }
@@ -214,6 +215,7 @@ export class Weather {
       fault = FAULTS[name].strike?.(this, request)
       if (fault !== undefined) this.#stage.reach(`fault: ${name}`, fault)
     }
+    if (request.api === 'Produce' && this.plan.flood) fault ??= { replyDelayMs: this.plan.flood.commitMs }
     if (trace === null) return fault
     const editReply: FaultDetail['editReply'] = (body) => {
       fault?.editReply?.(body)

@@ -25,6 +25,10 @@ export class VirtualHost implements Host {
   offloadChance = 0
   /** How often such work is lost. */
   offloadLossChance = 0
+  /** How busy the event loop claims to be. Work takes no virtual time. */
+  busyShare = 0
+  /** What `idleCores` gives. */
+  freeCores = 0
   isProcessHeld = false
   isDisposed = false
   timersStarted = 0
@@ -40,6 +44,8 @@ export class VirtualHost implements Host {
   readonly #backlog: (() => void)[][] = [[], [], []]
   #stalls = 0
   #frozenMs = 0
+  #idleMs = 0
+  #idleCountedAtMs = 0
   #lastNowMs = 0
   #wallShiftMs = 0
 
@@ -77,6 +83,16 @@ export class VirtualHost implements Host {
   nowMs(): number {
     this.#lastNowMs = Math.max(this.#lastNowMs, this.#clock.nowMs() - this.#frozenMs)
     return this.#lastNowMs
+  }
+
+  idleMs(): number {
+    this.#idleMs += (this.nowMs() - this.#idleCountedAtMs) * (1 - this.busyShare)
+    this.#idleCountedAtMs = this.nowMs()
+    return this.#idleMs
+  }
+
+  idleCores(): number {
+    return this.freeCores
   }
 
   wallClockMs(): number {

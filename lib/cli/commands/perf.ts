@@ -8,6 +8,7 @@ import { drawHistogram } from '../draw-histogram.ts'
 import { EXIT, type ExitCode } from '../exit.ts'
 import { MAX_LINE_BYTES } from '../input/reader.ts'
 import { unlessAborted } from '../io.ts'
+import { LIMIT_ADVICE, watchLimits } from '../limits.ts'
 import { COMPRESSION_FLAG, CONNECTION_FLAGS, inPropertyTerms, readSettings, readTopic } from '../settings.ts'
 import { formatBytes, formatCount, formatMs, formatRate, plural } from '../units.ts'
 
@@ -72,7 +73,9 @@ export const perf = defineCommand({
     const sending = send(producer, load, letters, AbortSignal.any([io.interrupted, halt.signal]))
       .catch((error) => fail(1, error))
       .then(() => closeWhenDone(producer, io.abandoned))
+    const limits = watchLimits(producer, load.topic)
     await terminal.withProgress(progress, sending)
+    const limitedBy = limits.stop()
     const elapsedMs = performance.now() - startMs
 
     const { count: stored, meanMs, maxMs } = latency
@@ -89,6 +92,7 @@ export const perf = defineCommand({
       )
       const figures = Object.entries(latencyMs).map(([name, ms]) => `${name.replace('999', '99.9')} ${formatMs(ms)}`)
       terminal.print([`Latency: ${figures.join(', ')}`, ...drawHistogram(latency, io.stdout.columns ?? 80)].join('\n'))
+      if (limitedBy !== null) terminal.print(`\nLimited by ${limitedBy}: ${LIMIT_ADVICE[limitedBy]}`)
       if (load.throughput === Infinity)
         terminal.print('\nAt full speed, latency is mostly queueing. Try --throughput N.')
     }
@@ -100,6 +104,7 @@ export const perf = defineCommand({
       bytes,
       elapsedMs,
       latencyMs,
+      limitedBy,
       histogram: latency.bands(),
       error,
       exitCode,

@@ -14,10 +14,14 @@ import { Connection, type Security, SOFTWARE } from '../../conformance/connectio
 import type { Address } from '../../host.ts'
 import { explainTlsFault } from '../../node/tls-faults.ts'
 import { connectionOptions } from '../../node/tls-options.ts'
-import { formatMs, plural } from '../units.ts'
+import { formatBytes, formatMs, plural } from '../units.ts'
 import { type Checklist, Finding } from './checklist.ts'
 
 const ROUND_TRIPS = 5
+/** Five batches of the largest size that Millrace chooses. */
+const PARTITION_WINDOW_BYTES = 5_000_000
+/** Below this round trip, the brokers' commit time or the link sets a partition's rate. */
+const NEAR_MS = 5
 const DAY_MS = 86_400_000
 const EXPIRY_WARNING_DAYS = 14
 const REASON = '(reason)'
@@ -140,7 +144,8 @@ export class AddressExam {
       await this.#list.attempt('round trip', asked, () => 'It answered before. Check its load, and any proxy.')
       timesMs.push(performance.now() - startMs)
     }
-    this.#list.add('round trip', 'ok', formatMs(timesMs.sort((a, b) => a - b)[ROUND_TRIPS >> 1]))
+    const medianMs = timesMs.sort((a, b) => a - b)[ROUND_TRIPS >> 1]
+    this.#list.add('round trip', 'ok', `${formatMs(medianMs)}, ${partitionCapacity(medianMs)}`)
   }
 
   /** Only the handshake is tried: nothing is sent to a peer that is not verified. */
@@ -185,4 +190,9 @@ export class AddressExam {
     // A fault between two steps shows in the next one.
     return socket.on('error', () => {})
   }
+}
+
+function partitionCapacity(roundTripMs: number): string {
+  if (roundTripMs < NEAR_MS) return 'too short to limit what one partition can carry'
+  return `so one partition can carry at most ${formatBytes((PARTITION_WINDOW_BYTES * 1000) / roundTripMs)}/s`
 }

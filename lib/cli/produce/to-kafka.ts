@@ -8,8 +8,6 @@ import { plural } from '../units.ts'
 import { type Account, type Destination, type Template, toProducerRecord } from './destination.ts'
 
 const TUNING = {
-  // More than a broker's five requests in flight can hold, and little beside the runtime's own memory.
-  highWaterMarkBytes: 6 * 1024 * 1024,
   // Otherwise an idle broker gets a request of small batches for each chunk that is read.
   lingerMs: 10,
 }

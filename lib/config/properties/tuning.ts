@@ -64,7 +64,7 @@ export function readTuning(sheet: Sheet): Tuning {
     })
   }
   // Under either name, Java and librdkafka also refuse a record that is larger before compression.
-  if (options.maxRequestBytes !== undefined) options.maxRecordBytes = options.maxRequestBytes
+  if (typeof options.maxRequestBytes === 'number') options.maxRecordBytes = options.maxRequestBytes
   return options
 }
 

@@ -9,21 +9,20 @@ import {
   toBuffer,
   tooLargeForOption,
 } from '../../config/record-checks.ts'
-import { faultInTopicName, type TopicSettings } from '../../config/settings.ts'
+import { faultInTopicName } from '../../config/settings.ts'
 import type { Runtime } from '../runtime.ts'
 import { type Batch, bufferBytesFor, type Owner, samePolicy, sizeAlone, type Waiter } from './batch.ts'
-import { BatchStore, bookkeepingBytes } from './batch-store.ts'
+import { BatchStore, bookkeepingBytes, lendsValue } from './batch-store.ts'
 import { BATCH_OVERHEAD_BYTES } from './budget.ts'
 import { sizeClassFor } from './buffer-pool.ts'
 import { builtInPartition, customPartition, drawStickyPartition, sticksWithoutKey } from './partitioners.ts'
 import { RecordStager } from './record-stager.ts'
 import { type Entry, entriesOf, pieceOf, replace } from './regroup.ts'
 import { NO_PARTITION, type PartitionQueue, Topic } from './topic.ts'
+import { TopicSizer } from './topic-sizer.ts'
 
 /** Reading the clocks costs as much as appending a record, so records share a reading. */
 const RECORDS_PER_CLOCK_READING = 64
-/** A request's bytes around its one batch, with the longest topic name but without the client's ids. */
-const REQUEST_OVERHEAD_BYTES = 300
 
 export interface AccumulatorListener {
   /** The partitions of a topic that the cluster has described already, as after a `ping`. Otherwise none. */
@@ -149,13 +148,6 @@ export class Accumulator {
     this.#lastTopic = null
   }
 
-  /** A batch must fit a request, and be small beside the budget, or a writer that heeds backpressure could still exhaust it. */
-  #batchLimitFor(settings: TopicSettings): number {
-    const { maxRequestBytes, maxBufferBytes, clientId, transactionalId } = this.#runtime.settings
-    const aroundBytes = REQUEST_OVERHEAD_BYTES + Buffer.byteLength(clientId + (transactionalId ?? ''))
-    return Math.max(1, Math.min(settings.batchBytes, maxRequestBytes - aroundBytes, Math.floor(maxBufferBytes / 16)))
-  }
-
   #findTopic(name: unknown): Topic {
     this.#lastTopic = this.topics.get(name as string) ?? this.#addTopic(name)
     return this.#lastTopic
@@ -166,7 +158,7 @@ export class Accumulator {
     const fault = faultInTopicName(name)
     if (fault !== null) throw invalidRecord(fault)
     const settings = this.#runtime.settings.topics.get(name) ?? this.#runtime.settings.topicDefaults
-    const topic = new Topic(name, settings, this.#batchLimitFor(settings))
+    const topic = new Topic(name, settings, new TopicSizer(this.#runtime.settings, settings, this.#runtime.host))
     this.topics.set(name, topic)
     const partitions = this.#listener.knownPartitions(name)
     if (partitions.length > 0) this.route(topic, partitions)
@@ -240,13 +232,13 @@ export class Accumulator {
     const { topic, open } = queue
     if (open !== null) {
       const joins = acceptedAtMs < open.closesAtMs && samePolicy(open.policy, owner.policy)
-      if (joins && open.sizeWith(fields) <= topic.batchLimitBytes) {
+      if (joins && open.sizeWith(fields) <= open.limitBytes && !lendsValue(queue, fields)) {
         this.store.extend(open, fields, admitBytes)
         return open
       }
       this.#fill(open)
     }
-    if (sticky && topic.stickyBytes > 0 && topic.stickyBytes + sizeAlone(fields) > topic.batchLimitBytes) {
+    if (sticky && topic.stickyBytes > 0 && topic.stickyBytes + sizeAlone(fields) > topic.sizer.batchLimitBytes) {
       return this.#place(this.#restick(topic), false, fields, owner, acceptedAtMs, admitBytes)
     }
     const batch = this.store.start(queue, fields, owner, { serial: ++this.lastSerial, acceptedAtMs }, admitBytes)
@@ -254,7 +246,7 @@ export class Accumulator {
     queue.open = batch
     topic.lastUsedAtMs = acceptedAtMs
     this.#listener.opened(queue)
-    if (batch.rawBytes >= topic.batchLimitBytes) this.#fill(batch)
+    if (batch.rawBytes >= batch.limitBytes) this.#fill(batch)
     return batch
   }
 

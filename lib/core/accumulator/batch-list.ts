@@ -47,6 +47,7 @@ export class BatchList implements Iterable<Batch> {
   /** The batch's owners have been told its result, but it keeps its place. */
   markReported(batch: Batch): void {
     batch.isReported = true
+    batch.borrowed?.keep()
     this.#byDeadline.delete(batch)
   }
 

@@ -1,3 +1,4 @@
+import { BorrowedValue } from '../../../protocol/borrowed-value.ts'
 import { RECORD_SLACK_BYTES, type RecordFields } from '../../../protocol/record.ts'
 import { invariant } from '../../api/errors.ts'
 import { Batch, bufferBytesFor, type DeliveryPolicy, type Owner, sizeAlone, type Waiter } from './batch.ts'
@@ -9,6 +10,16 @@ import type { PartitionQueue } from './topic.ts'
 const DOUBLING_FROM_BYTES = 4096
 /** Buffers start at their partition's usual size only while the topic's unused room is within its data plus this. */
 const MAX_SPARE_BYTES = 8 * 1024 * 1024
+/** A borrowed value has a batch to itself. Below this size, small batches cost more than the copy. */
+const MIN_BORROWED_BYTES = 128 * 1024
+
+/** Whether the record's value stays in its caller's buffer. */
+export function lendsValue({ topic, partition }: PartitionQueue, { value, valueBytes }: RecordFields): boolean {
+  const { copyValues, codec } = topic.settings
+  return (
+    !copyValues && valueBytes >= MIN_BORROWED_BYTES && codec === 'none' && typeof value !== 'string' && partition >= 0
+  )
+}
 
 /** What it costs to remember whose a record is, and who waits for it. */
 export function bookkeepingBytes(startsRun: boolean, context: unknown, waiter: Waiter | null): number {
@@ -18,7 +29,7 @@ export function bookkeepingBytes(startsRun: boolean, context: unknown, waiter: W
 }
 
 function chargeOf(batch: Batch): number {
-  return batch.bytes.length + BATCH_OVERHEAD_BYTES + batch.overheadBytes
+  return batch.bytes.length + (batch.borrowed?.length ?? 0) + BATCH_OVERHEAD_BYTES + batch.overheadBytes
 }
 
 /**
@@ -48,14 +59,33 @@ export class BatchStore {
     const { topic } = queue
     const size = sizeAlone(record)
     const thrifty = topic.heldBytes > topic.pendingBytes * 2 + MAX_SPARE_BYTES
-    const wantedBytes = thrifty ? size : Math.min(topic.batchLimitBytes, queue.usualBytes + (queue.usualBytes >> 3))
-    const classBytes = this.#admit(queue, size, wantedBytes, BATCH_OVERHEAD_BYTES, admitBytes)
+    const wantedBytes = thrifty
+      ? size
+      : Math.min(topic.sizer.batchLimitBytes, queue.usualBytes + (queue.usualBytes >> 3))
+    // A record that was accepted before is decoded from our own memory, so there is nothing to borrow.
+    const borrowedBytes = admitBytes !== null && lendsValue(queue, record) ? record.valueBytes : 0
+    const otherBytes = BATCH_OVERHEAD_BYTES + borrowedBytes
+    const classBytes = this.#admit(
+      queue,
+      size - borrowedBytes,
+      borrowedBytes > 0 ? 0 : wantedBytes,
+      otherBytes,
+      admitBytes,
+    )
     const batch = new Batch(queue, this.pool.take(classBytes), owner, origin.serial, origin.acceptedAtMs)
-    this.budget.charge(queue, classBytes + BATCH_OVERHEAD_BYTES)
+    this.budget.charge(queue, classBytes + otherBytes)
     batch.baseTimestampMs = record.timestampMs
     batch.maxTimestampMs = record.timestampMs
-    topic.pendingBytes += batch.rawBytes
-    this.#append(batch, record, size)
+    if (borrowedBytes > 0) {
+      batch.borrowed = new BorrowedValue(batch.bytes, record)
+      batch.rawBytes = size
+      batch.count = 1
+      topic.pendingBytes += size
+    } else {
+      batch.limitBytes = admitBytes === null ? topic.sizer.batchLimitBytes : topic.sizer.opened(batch)
+      topic.pendingBytes += batch.rawBytes
+      this.#append(batch, record, size)
+    }
     if (batch.policy.exclusive) {
       this.#byExclusivePolicy.set(
         batch.policy,
@@ -77,7 +107,7 @@ export class BatchStore {
     const { queue, bytes } = batch
     const size = batch.sizeWith(record)
     if (bufferBytesFor(size) > bytes.length) {
-      const wantedBytes = bytes.length < DOUBLING_FROM_BYTES ? size : Math.min(queue.topic.batchLimitBytes, size * 2)
+      const wantedBytes = bytes.length < DOUBLING_FROM_BYTES ? size : Math.min(batch.limitBytes, size * 2)
       batch.bytes = this.pool.take(this.#admit(queue, size, wantedBytes, -bytes.length, admitBytes))
       bytes.copy(batch.bytes, 0, 0, batch.rawBytes)
       this.budget.charge(queue, batch.bytes.length - bytes.length)
@@ -125,6 +155,7 @@ export class BatchStore {
   free(batch: Batch): void {
     const { policy } = batch
     batch.queue.topic.pendingBytes -= batch.rawBytes + batch.overheadBytes
+    batch.queue.topic.sizer.closed(batch)
     batch.phase = 'gone'
     const siblings = policy.exclusive ? this.#byExclusivePolicy.get(policy) : undefined
     if (siblings?.delete(batch) && siblings.size === 0) this.#byExclusivePolicy.delete(policy)
@@ -178,8 +209,7 @@ export class BatchStore {
   }
 
   #append(batch: Batch, record: RecordFields, size: number): void {
-    const { topic } = batch.queue
-    batch.roomBytes = Math.max(size, Math.min(topic.batchLimitBytes, batch.bytes.length - RECORD_SLACK_BYTES))
+    batch.roomBytes = Math.max(size, Math.min(batch.limitBytes, batch.bytes.length - RECORD_SLACK_BYTES))
     this.tryAppend(batch, record)
     invariant(batch.rawBytes === size, 'a record is as large as predicted')
   }

@@ -1,4 +1,5 @@
 import type { ProducerIdentity } from '../../../protocol/api/api.ts'
+import type { BorrowedValue } from '../../../protocol/borrowed-value.ts'
 import { type Codec, decompress } from '../../../protocol/codecs/index.ts'
 import {
   RECORD_SLACK_BYTES,
@@ -102,6 +103,10 @@ export class Batch {
   readonly closesAtMs: number
 
   bytes: Buffer
+  /** With `copyValues: false`, the large value of its only record. It counts in `rawBytes`, but is not in `bytes`. */
+  borrowed: BorrowedValue | null = null
+  /** The size at which it is sealed. */
+  limitBytes = 0
   /** The size that the batch may reach without a larger buffer. */
   roomBytes = 0
   /** The header and the records before compression. */
@@ -137,6 +142,8 @@ export class Batch {
   /** Whether the header in `bytes` is current. */
   stamped = false
   attempts = 0
+  /** When the latest began. */
+  sentAtMs = 0
   state: BatchState = 'queued'
   /** Set if an attempt may have stored it. It then keeps its records and its sequence until the doubt is settled. */
   doubt: Doubt | null = null
@@ -210,7 +217,10 @@ export class Batch {
   /** A copy of the records that outlives the buffer, to be decoded only if someone asks. */
   snapshot(): () => RecordFields[] {
     const { codec, rawBytes, count, baseTimestampMs } = this
-    const body = Buffer.from(this.bytes.subarray(BATCH_HEADER_BYTES, codec === 'none' ? rawBytes : this.wireBytes))
+    const pieces = this.borrowed?.pieces(this.bytes) ?? [
+      this.bytes.subarray(0, codec === 'none' ? rawBytes : this.wireBytes),
+    ]
+    const body = Buffer.concat(pieces).subarray(BATCH_HEADER_BYTES)
     return () => {
       const raw = codec === 'none' ? body : decompress(codec, body, rawBytes - BATCH_HEADER_BYTES)
       return readRecords(raw, count, baseTimestampMs)

@@ -29,9 +29,9 @@ export class Budget {
   /** Whether a writer to this topic should wait. */
   isCongested(topic: Topic): boolean {
     return (
-      topic.pendingBytes > topic.settings.highWaterMarkBytes ||
+      topic.pendingBytes > topic.sizer.windowBytes ||
       topic.lateQueues > 0 ||
-      (this.heldBytes * 2 > this.#maxBytes && topic.heldBytes > topic.batchLimitBytes)
+      (this.heldBytes * 2 > this.#maxBytes && topic.heldBytes > topic.sizer.batchLimitBytes)
     )
   }
 
@@ -39,7 +39,7 @@ export class Budget {
     const { topic } = queue
     const total = this.heldBytes + bytes + (topic.heldBytes === 0 ? this.#nextTopicBytes() : 0)
     if (total <= this.commonBytes) return true
-    const entitled = topic.settings.highPriority || queue.heldBytes < topic.batchLimitBytes
+    const entitled = topic.settings.highPriority || queue.heldBytes < topic.sizer.batchLimitBytes
     return entitled && total <= this.#maxBytes && topic.reservedBytes + bytes <= this.#maxBytes / 16
   }
 

@@ -1,4 +1,5 @@
 import { createArena } from '../../../protocol/kernels/index.ts'
+import { Arena } from './arena.ts'
 
 const MIN_BYTES = 256
 const MIN_FINE_BYTES = 2048
@@ -8,8 +9,12 @@ const MAX_KEPT_BYTES = 24 * 1024 * 1024
 const MAX_KEPT_OUTGROWN = 8
 /** Large records vary too much for their own class to be free often, so they may take a buffer this much larger. */
 const MAX_OVERSIZE = 3
-const ARENA_BYTES = 32 * 1024 * 1024
-const MIN_ARENA_PIECE_BYTES = 96 * 1024
+const MIN_LARGE_BYTES = 96 * 1024
+/** Room for the largest window that `'auto'` chooses. Only a budget of the default size or more has an arena. */
+const ARENA_BYTES = 80 * 1024 * 1024
+const MIN_BUDGET_FOR_ARENA_BYTES = 256 * 1024 * 1024
+/** Small buffers come from the arena only while this much is out. */
+const ARENA_FROM_BYTES = 1024 * 1024
 const MAX_ARENA_PIECE_BYTES = 1024 * 1024
 
 /**
@@ -23,32 +28,30 @@ export function sizeClassFor(bytes: number): number {
 }
 
 /**
- * Batch buffers by size class. Full-size ones are cut from an arena inside the kernels' memory, where they are
+ * Batch buffers by size class. A busy producer's are cut from an arena inside the kernels' memory, where they are
  * checksummed and compressed without a copy.
  */
 export class BufferPool {
   readonly #maxKeptBytes: number
   readonly #free = new Map<number, Buffer[]>()
-  readonly #freePieces = new Map<number, Buffer[]>()
   /** Free buffers, and the unused ends of those that were handed out in part. */
   #keptBytes = 0
   readonly #wholes = new Map<Buffer, Buffer>()
   /** Made on first need. `null` if there is to be none. */
-  #arena: Buffer | null | undefined
-  #arenaUsedBytes = 0
-  #piecesOut = 0
+  #arena: Arena | null | undefined
+  #outBytes = 0
 
-  /** Free buffers take at most an eighth of the budget, and the arena another. */
+  /** Free buffers outside the arena take at most an eighth of the budget. */
   constructor(maxBufferBytes: number) {
     this.#maxKeptBytes = Math.min(MAX_KEPT_BYTES, maxBufferBytes / 8)
-    if (maxBufferBytes / 8 < ARENA_BYTES) this.#arena = null
+    if (maxBufferBytes < MIN_BUDGET_FOR_ARENA_BYTES) this.#arena = null
   }
 
   take(classBytes: number): Buffer {
-    const piece =
-      classBytes >= MIN_ARENA_PIECE_BYTES && classBytes <= MAX_ARENA_PIECE_BYTES && this.#takePiece(classBytes)
+    this.#outBytes += classBytes
+    const piece = classBytes <= MAX_ARENA_PIECE_BYTES && this.#takePiece(classBytes)
     if (piece) return piece
-    const largestBytes = classBytes < MIN_ARENA_PIECE_BYTES ? classBytes : classBytes * MAX_OVERSIZE
+    const largestBytes = classBytes < MIN_LARGE_BYTES ? classBytes : classBytes * MAX_OVERSIZE
     for (let bytes = classBytes; bytes <= largestBytes; bytes = sizeClassFor(bytes + 1)) {
       const kept = this.#free.get(bytes)?.pop()
       if (kept === undefined) continue
@@ -62,55 +65,36 @@ export class BufferPool {
   }
 
   give(buffer: Buffer, outgrown: boolean): void {
-    if (buffer.length >= MIN_ARENA_PIECE_BYTES && buffer.buffer === this.#arena?.buffer) {
-      this.#piecesOut--
-      listIn(this.#freePieces, buffer.length).push(buffer)
+    this.#outBytes -= buffer.length
+    if (this.#arena?.owns(buffer)) {
+      this.#arena.give(buffer)
       return
     }
     const whole = this.#wholes.get(buffer) ?? buffer
     this.#wholes.delete(buffer)
     this.#keptBytes -= whole.length - buffer.length
     if (this.#keptBytes + whole.length > this.#maxKeptBytes) return
-    const list = listIn(this.#free, whole.length)
+    const list = this.#free.get(whole.length) ?? []
     if (outgrown && list.length >= MAX_KEPT_OUTGROWN) return
     this.#keptBytes += whole.length
     list.push(whole)
+    this.#free.set(whole.length, list)
   }
 
   /** Lets go of what is free. */
   trim(): void {
     for (const [classBytes, list] of this.#free) this.#keptBytes -= classBytes * list.length
     this.#free.clear()
-    if (this.#piecesOut > 0 || !this.#arena) return
-    this.#arena = undefined
-    this.#resetArena()
+    if (this.#arena?.isUnused) this.#arena = undefined
   }
 
   #takePiece(classBytes: number): Buffer | null {
-    if (this.#arena === undefined) this.#arena = createArena(ARENA_BYTES)
-    if (this.#arena === null) return null
-    let piece = this.#freePieces.get(classBytes)?.pop()
-    if (piece === undefined) {
-      if (this.#piecesOut === 0) this.#resetArena()
-      if (this.#arenaUsedBytes + classBytes > ARENA_BYTES) return null
-      piece = this.#arena.subarray(this.#arenaUsedBytes, this.#arenaUsedBytes + classBytes)
-      this.#arenaUsedBytes += classBytes
+    // A quiet producer's small buffers are quicker to find on a list.
+    if (classBytes < MIN_LARGE_BYTES && this.#outBytes <= ARENA_FROM_BYTES) return null
+    if (this.#arena === undefined) {
+      const memory = createArena(ARENA_BYTES)
+      this.#arena = memory && new Arena(memory)
     }
-    this.#piecesOut++
-    return piece
+    return this.#arena?.take(classBytes) ?? null
   }
-
-  #resetArena(): void {
-    this.#freePieces.clear()
-    this.#arenaUsedBytes = 0
-  }
-}
-
-function listIn(lists: Map<number, Buffer[]>, classBytes: number): Buffer[] {
-  let list = lists.get(classBytes)
-  if (list === undefined) {
-    list = []
-    lists.set(classBytes, list)
-  }
-  return list
 }

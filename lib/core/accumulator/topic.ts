@@ -3,11 +3,10 @@ import type { TopicSettings } from '../../config/settings.ts'
 import type { PartitionCounters } from '../metrics.ts'
 import type { Batch } from './batch.ts'
 import { BatchList } from './batch-list.ts'
+import type { TopicSizer } from './topic-sizer.ts'
 
 /** The partition of records that wait for their topic's partitions to be known. */
 export const NO_PARTITION = -1
-/** A topic's batches are never sized below this on account of a refusal. */
-const MIN_LEARNED_LIMIT_BYTES = 256
 
 /** One partition's batches, oldest first. A batch stays here until it settles, through every retry. */
 export class PartitionQueue {
@@ -42,9 +41,7 @@ export class Topic {
   available: readonly number[] = []
   /** Where records wait, in order, until `partitions` is known. */
   unrouted: PartitionQueue | null = new PartitionQueue(this, NO_PARTITION)
-  /** The size at which a batch is sealed. It falls when the broker refuses one as too large. */
-  batchLimitBytes: number
-  readonly #maxBatchLimitBytes: number
+  readonly sizer: TopicSizer
   /** Encoded bytes and bookkeeping that have not settled or been reported. This is what the high-water mark bounds. */
   pendingBytes = 0
   /** What the budget is charged for this topic, and how much of that came from its reserve. */
@@ -61,24 +58,24 @@ export class Topic {
   roundRobinTurn = 0
   /** By partition. It never shrinks, as a queue's sequences must outlive a partition that vanishes and returns. */
   readonly #queues: (PartitionQueue | undefined)[] = []
+  readonly #warnings: string[] = []
   /** For partitions beyond any that the topic was known to have. */
   readonly #strays = new Map<number, PartitionQueue>()
 
-  constructor(name: string, settings: TopicSettings, batchLimitBytes: number) {
+  constructor(name: string, settings: TopicSettings, sizer: TopicSizer) {
     this.name = name
     this.settings = settings
-    this.batchLimitBytes = batchLimitBytes
-    this.#maxBatchLimitBytes = batchLimitBytes
+    this.sizer = sizer
   }
 
-  /** The broker has refused a batch of this size. That only sizes later batches: it still judges each record. */
-  lowerBatchLimit(refusedBytes: number): void {
-    this.batchLimitBytes = Math.min(this.batchLimitBytes, Math.max(MIN_LEARNED_LIMIT_BYTES, refusedBytes >> 1))
+  /** Returns true the first time. */
+  warnsOnce(about: 'batch-limit' | 'old-timestamps'): boolean {
+    return !this.#warnings.includes(about) && this.#warnings.push(about) > 0
   }
 
-  /** The topic's limit may have been raised since a batch was refused. */
-  relaxBatchLimit(): void {
-    this.batchLimitBytes = Math.min(this.batchLimitBytes * 2, this.#maxBatchLimitBytes)
+  /** Whether most of the writer's window is pending. */
+  get hasBacklog(): boolean {
+    return this.pendingBytes * 2 > this.sizer.windowBytes
   }
 
   /** Every record that waited for the partitions has one now. */

@@ -17,10 +17,12 @@ const FRUITLESS_BEFORE_DIAL = 2
 /** The seeds must lead to another cluster for this long before it takes the place of one that still answers. */
 const DEFECTION_MS = 60_000
 
-/** A broker's two connections: high-priority topics have their own, so that they never queue behind bulk requests. */
+/** A broker's connections. High-priority topics have their own, so that they never queue behind bulk requests. */
 export interface Broker {
   readonly normal: BrokerChannel
   readonly high: BrokerChannel
+  /** Those that share the Produce requests of `normal`. */
+  extra: readonly BrokerChannel[]
 }
 
 export interface BrokersListener extends ContinuityListener {
@@ -149,10 +151,20 @@ export class Brokers implements ChannelListener {
     const broker = {
       normal: new BrokerChannel(this.#runtime, node, this),
       high: new BrokerChannel(this.#runtime, node, this),
+      extra: [],
     }
     if (seed !== undefined) broker.normal.adopt(seed)
     this.byId.set(nodeId, broker)
     return broker
+  }
+
+  /** Adds or retires extra channels until there are `count`, and returns them. None dials until it is needed. */
+  setExtraChannels(broker: Broker, count: number): readonly BrokerChannel[] {
+    const { normal, extra } = broker
+    for (const channel of extra.slice(count)) channel.retire()
+    const length = normal.retired ? 0 : count
+    broker.extra = Array.from({ length }, (_, at) => extra[at] ?? new BrokerChannel(this.#runtime, normal.node, this))
+    return broker.extra
   }
 
   /** Forgets the cluster and starts again from the seeds (KIP-1102). */
@@ -230,7 +242,7 @@ export class Brokers implements ChannelListener {
   }
 
   #channelOf(connection: Connection): BrokerChannel | undefined {
-    const channels = [...this.#candidates(), ...Array.from(this.byId.values(), ({ high }) => high)]
+    const channels = [...this.#candidates(), ...[...this.byId.values()].flatMap(({ high, extra }) => [high, ...extra])]
     return channels.find((channel) => channel.connection === connection)
   }
 
@@ -313,5 +325,6 @@ export class Brokers implements ChannelListener {
     this.#listener.brokerLeft()
     broker.normal.retire()
     broker.high.retire()
+    this.setExtraChannels(broker, 0)
   }
 }

@@ -62,6 +62,9 @@ export class Connection {
   hasPosted = false
   /** Set by the handshake, which then closes the connection itself, with the reason that a hang-up would hide. */
   loginRefused = false
+  /** The least time that a reply has taken, since the heartbeat before the last. It stands for the network alone. */
+  roundTripMs = NEVER
+  #heartbeatMs = NEVER
   throttledUntilMs = Number.NEGATIVE_INFINITY
   readonly #runtime: Runtime
   #listener: ConnectionListener
@@ -156,8 +159,16 @@ export class Connection {
     })
   }
 
-  sendHeartbeat(): void {
-    this.send(API_VERSIONS, this.#heartbeatVersion, SOFTWARE, () => {})
+  sendHeartbeat(done?: () => void): void {
+    const { scheduler } = this.#runtime
+    const sentAtMs = this.inFlight === 0 ? scheduler.nowMs : null
+    this.send(API_VERSIONS, this.#heartbeatVersion, SOFTWARE, () => {
+      done?.()
+      if (sentAtMs === null) return
+      // One slow answer may be a pause of ours. Two show that the route has changed.
+      this.roundTripMs = Math.min(this.#heartbeatMs, scheduler.nowMs - sentAtMs)
+      this.#heartbeatMs = scheduler.nowMs - sentAtMs
+    })
   }
 
   /** The handshake has succeeded. */
@@ -248,6 +259,7 @@ export class Connection {
     const response = decodeResponse(api, version, frame)
     this.heardAtMs = scheduler.nowMs
     this.#heardAtWallClockMs = host.wallClockMs()
+    this.roundTripMs = Math.min(this.roundTripMs, scheduler.nowMs - sentAtMs)
     this.#runtime.metrics.requestAnswered(this.node, scheduler.nowMs - sentAtMs)
     if (response.throttleTimeMs > 0) this.#throttle(response.throttleTimeMs, version >= api.firstClientThrottleVersion)
     if (this.state !== 'connecting') {

@@ -9,13 +9,20 @@ import { type Entry, entriesOf, groupsOf, pieceOf, replace, split } from '../acc
 /** The most that a record takes beside its payload, bar a timestamp far from the first. */
 const RECORD_OVERHEAD_BYTES = 12
 
+export function batchLimitWarning({ wireBytes, queue }: Batch): string {
+  return (
+    `Topic ${queue.topic.name} refused a batch of ${wireBytes} bytes as too large, so its batches are being cut smaller, ` +
+    "which costs time. Set batchBytes for it below the topic's max.message.bytes, or raise that limit."
+  )
+}
+
 /** Cuts a batch in two, and further where a piece would pass the topic's limit. Returns the pieces. */
 export function halve(store: BatchStore, refused: Batch): Batch[] {
   const batch = restore(store, refused)
   let pieceBytes = 0
   return split(store, batch, ({ index, fields }) => {
     const bytes = payloadBytes(fields) + RECORD_OVERHEAD_BYTES
-    const cuts = index === batch.count >> 1 || pieceBytes + bytes > batch.queue.topic.batchLimitBytes
+    const cuts = index === batch.count >> 1 || pieceBytes + bytes > batch.queue.topic.sizer.batchLimitBytes
     pieceBytes = cuts ? bytes : pieceBytes + bytes
     return cuts
   })

@@ -8,11 +8,16 @@ import { PATIENCE_MS } from '../cluster/brokers.ts'
 import type { Connection } from '../cluster/connection.ts'
 import { unsupported } from '../cluster/handshake.ts'
 import type { Compressor } from './compressor.ts'
+import type { Answer } from './connection-scaler.ts'
 import { HangUpJudge, isSuspect } from './hang-ups.ts'
 import { readLog } from './log-reader.ts'
+import type { Pacer } from './pacer.ts'
 import type { PartitionSequencer } from './partition-sequencer.ts'
 import { ProduceDraft } from './produce-request.ts'
 import { type ResponseContext, takeFault, takeResponse } from './produce-response.ts'
+import { changedValue } from './produce-result.ts'
+import type { RequestSizer } from './request-sizer.ts'
+import { SendGate } from './send-gate.ts'
 
 const FIRST_ZSTD_VERSION = 7
 /** A request looks no further once this many of its batches are still being compressed. */
@@ -25,6 +30,14 @@ export interface SenderContext extends ResponseContext {
   readonly compressor: Compressor
 }
 
+export interface BrokerQueueOwner {
+  readonly requestSizer: RequestSizer
+  isFlushing(batch: Batch): boolean
+  answered(queue: BrokerQueue, answer: Answer): void
+  /** A request got no answer. */
+  lost(): void
+}
+
 function touchAll(sequencers: Set<PartitionSequencer>): void {
   if (sequencers.size === 0) return
   for (const sequencer of sequencers) sequencer.touch()
@@ -33,10 +46,13 @@ function touchAll(sequencers: Set<PartitionSequencer>): void {
 
 /** The partitions that wait for one connection. It fills Produce requests from them, and sends those. */
 export class BrokerQueue {
-  readonly highPriority: boolean
+  readonly kind: 'normal' | 'high' | 'extra'
+  readonly channel: BrokerChannel
+  /** Its size, and whether a batch was left out of it for want of room. */
+  readonly lastRequest = { bytes: 0, wasFull: false }
   readonly #context: SenderContext
-  readonly #channel: BrokerChannel
-  readonly #isFlushing: (batch: Batch) => boolean
+  readonly #owner: BrokerQueueOwner
+  readonly #gate: SendGate
   /** Those with a batch to send, in the order of their turns. */
   readonly #ready = new Set<PartitionSequencer>()
   /** Those whose next step is to read the log. */
@@ -48,24 +64,22 @@ export class BrokerQueue {
   readonly #unadmitted = new Set<PartitionSequencer>()
   readonly #waiting = [this.#ready, this.#searching, this.#lingering, this.#autoLingering, this.#unadmitted]
   readonly #hangUps = new HangUpJudge()
-  /** Produce requests that have not returned. */
-  #inFlight = 0
   /** The request in flight may make the broker hang up, so none goes behind it. */
-  #carriesSuspect = false
+  #goesAlone = false
   /** While there is no connection: the channel's failures at the last metadata refresh, and when the next is due. */
   #refreshedForFailures = 0
   #refreshAtMs: number | null = null
 
-  constructor(
-    context: SenderContext,
-    channel: BrokerChannel,
-    highPriority: boolean,
-    isFlushing: (batch: Batch) => boolean,
-  ) {
+  constructor(context: SenderContext, owner: BrokerQueueOwner, channel: BrokerChannel, kind: BrokerQueue['kind']) {
     this.#context = context
-    this.#channel = channel
-    this.highPriority = highPriority
-    this.#isFlushing = isFlushing
+    this.#owner = owner
+    this.channel = channel
+    this.kind = kind
+    this.#gate = new SendGate(context.runtime, owner.requestSizer)
+  }
+
+  get pacer(): Pacer {
+    return this.#gate.pacer
   }
 
   get isEmpty(): boolean {
@@ -78,14 +92,23 @@ export class BrokerQueue {
     if (batch === null && sequencer.search?.isReading !== false) return
     if (this.#context.runtime.scheduler.nowMs < sequencer.retryAtMs) sequencer.wakeBy(sequencer.retryAtMs)
     else if (batch === null) this.#searching.add(sequencer)
-    else if (!this.#holdsBack(sequencer, batch)) this.#ready.add(sequencer)
+    else if (!this.#holdsBack(sequencer, batch)) {
+      this.#ready.add(sequencer)
+      this.#gate.offered(batch, this.#owner.isFlushing(batch))
+    }
   }
 
   delete(sequencer: PartitionSequencer): void {
     for (const sequencers of this.#waiting) if (sequencers.size > 0) sequencers.delete(sequencer)
   }
 
+  wakeAll(): void {
+    for (const sequencers of this.#waiting) touchAll(sequencers)
+  }
+
+  /** A flush has begun. */
   wakeLingering(): void {
+    if (this.#ready.size > 0) this.#gate.beginFlush()
     touchAll(this.#lingering)
     touchAll(this.#autoLingering)
   }
@@ -98,9 +121,11 @@ export class BrokerQueue {
   serve(): void {
     if (this.#ready.size === 0 && this.#searching.size === 0) return
     const { scheduler } = this.#context.runtime
-    const connection = this.#channel.demand()
+    const connection = this.kind === 'extra' ? this.channel.usable() : this.channel.demand()
     if (connection === null) {
-      this.#doubtLeader()
+      // The partitions of an extra connection go back to the first.
+      if (this.kind === 'extra') this.wakeAll()
+      else this.#doubtLeader()
       return
     }
     this.#refreshAtMs = null
@@ -109,7 +134,7 @@ export class BrokerQueue {
       return
     }
     for (const sequencer of this.#searching) if (this.#hasRoom(connection)) this.#read(connection, sequencer)
-    while (this.#ready.size > 0 && this.#hasRoom(connection)) {
+    while (this.#ready.size > 0 && this.#hasRoom(connection) && this.#gate.isOpen(this.#ready)) {
       const draft = this.#fill(connection, this.#context.producerIds?.produceVersionCap)
       if (draft === null) return
       this.#send(connection, draft)
@@ -117,7 +142,7 @@ export class BrokerQueue {
   }
 
   #hasRoom(connection: Connection): boolean {
-    return connection.inFlight < this.#context.runtime.settings.maxInFlight && !this.#carriesSuspect
+    return connection.inFlight - this.#gate.measurements < this.#gate.maxInFlight && !this.#goesAlone
   }
 
   /** Returns true, and sets the partition to wait, if its batch lacks a producer id or has not lingered enough. */
@@ -128,12 +153,12 @@ export class BrokerQueue {
     if (producerIds?.isAdmitted(queue) === false) {
       this.#unadmitted.add(sequencer)
       // The leader is dialled meanwhile.
-      if (this.#channel.failures === 0) this.#channel.demand()
+      if (this.channel.failures === 0) this.channel.demand()
       return true
     }
-    if (batch.phase !== 'open' || this.#isFlushing(batch)) return false
+    if (batch.phase !== 'open' || this.#owner.isFlushing(batch)) return false
     const { lingerMs } = queue.topic.settings
-    if (lingerMs === 'auto' && this.#inFlight === 0) return false
+    if (lingerMs === 'auto' && !this.#gate.lingers(queue.topic)) return false
     // Half of a record's time is kept for sending it, whatever deadline its scope has set.
     const untilMs = Math.min(batch.acceptedAtMs + (lingerMs === 'auto' ? AUTO_LINGER_MS : lingerMs), halfTimeMs(batch))
     if (runtime.scheduler.nowMs >= untilMs) return false
@@ -147,7 +172,7 @@ export class BrokerQueue {
   #doubtLeader(): void {
     const { metadata, runtime } = this.#context
     const { scheduler } = runtime
-    const { failures } = this.#channel
+    const { failures } = this.channel
     this.#refreshAtMs ??= scheduler.nowMs + PATIENCE_MS
     if (scheduler.nowMs >= this.#refreshAtMs || (failures > 0 && failures !== this.#refreshedForFailures)) {
       this.#refreshAtMs = scheduler.nowMs + PATIENCE_MS
@@ -174,22 +199,26 @@ export class BrokerQueue {
   #fill(connection: Connection, versionCap: number | undefined): ProduceDraft | null {
     const { runtime, producerIds, metadata, compressor } = this.#context
     const version = connection.versionOf(PRODUCE, versionCap)
-    const draft = new ProduceDraft(version ?? PRODUCE.minVersion, runtime.settings)
+    const draft = new ProduceDraft(version ?? PRODUCE.minVersion, runtime.settings, this.#gate.limitBytes(connection))
     let awaited = 0
     let awaitedTopic: Topic | null = null
     for (const sequencer of this.#ready) {
       const batch = sequencer.nextFor(connection)
       if (batch === null || this.#holdsBack(sequencer, batch) || refuses(sequencer, connection, version))
         this.#ready.delete(sequencer)
-      else if (producerIds !== null && !metadata.checks.passes(connection, sequencer.topicMetadata)) continue
+      else if (batch.borrowed?.isLost && batch.identity === null) {
+        sequencer.giveUp(batch, changedValue())
+        sequencer.touch()
+      } else if (producerIds !== null && !metadata.checks.passes(connection, sequencer.topicMetadata)) continue
       else if (draft.version >= FIRST_TOPIC_ID_VERSION && sequencer.topicMetadata.id === null) {
         return this.#fill(connection, FIRST_TOPIC_ID_VERSION - 1)
       } else if (!compressor.compress(batch)) {
         awaitedTopic = sequencer.queue.topic
+        if (connection.inFlight === 0) awaitedTopic.sizer.awaitedCompression()
         if (++awaited >= MAX_AWAITED_BATCHES) break
       } else if (isSuspect(batch)) {
         return draft.attempts.length > 0 ? draft : this.#isolate(connection, draft, sequencer, batch)
-      } else if (!draft.tryAdd(sequencer, batch)) return draft
+      } else if (!this.#gate.takes(draft, batch) || !draft.tryAdd(sequencer, batch)) return draft
     }
     // A topic's batches wait for its others to be compressed, so as to share a request. Another topic's never do.
     return draft.attempts.every(({ sequencer }) => sequencer.queue.topic === awaitedTopic) ? null : draft
@@ -216,7 +245,14 @@ export class BrokerQueue {
   #send(connection: Connection, draft: ProduceDraft): void {
     const { store, runtime } = this.#context
     const { acks, transactionalId, requestTimeoutMs } = runtime.settings
+    const carriesSuspect = isSuspect(draft.attempts[0].batch)
+    if (!carriesSuspect) this.#gate.measure(connection)
     const isAlone = draft.attempts.length === 1 && connection.inFlight === 0
+    const isProbe = this.#gate.sent(draft)
+    this.lastRequest.bytes = draft.bytes
+    this.lastRequest.wasFull = draft.isFull
+    const sentAtMs = runtime.scheduler.nowMs
+    this.#goesAlone = carriesSuspect || isProbe
     for (const { sequencer, batch } of draft.attempts) {
       sequencer.begin(batch)
       store.hold(batch)
@@ -224,11 +260,16 @@ export class BrokerQueue {
       this.#ready.delete(sequencer)
       if (sequencer.next() !== null) this.#ready.add(sequencer)
     }
-    this.#inFlight++
-    this.#carriesSuspect = isSuspect(draft.attempts[0].batch)
     const request = { transactionalId, acks, timeoutMs: requestTimeoutMs, topics: draft.topics }
-    const done = (response: ProduceResponse | ProducerError | null): void =>
+    const done = (response: ProduceResponse | ProducerError | null): void => {
+      const hasAnswer = response !== null && !(response instanceof ProducerError)
+      this.#gate.returned(connection, draft, isProbe, hasAnswer)
+      if (hasAnswer) {
+        const latencyMs = runtime.scheduler.nowMs - sentAtMs
+        this.#owner.answered(this, { bytes: draft.bytes, latencyMs, hasBacklog: draft.hasBacklog })
+      } else this.#owner.lost()
       this.#take(connection, draft, isAlone, response)
+    }
     const released = (): void => {
       for (const { batch } of draft.attempts) store.release(batch)
       // The buffers of batches that settled first come free only now, and a writer may be waiting for them.
@@ -244,8 +285,8 @@ export class BrokerQueue {
     wasAlone: boolean,
     response: ProduceResponse | ProducerError | null,
   ): void {
-    if (--this.#inFlight === 0) {
-      this.#carriesSuspect = false
+    if (this.pacer.inFlight === 0) {
+      this.#goesAlone = false
       touchAll(this.#autoLingering)
     }
     if (response instanceof ProducerError) {
@@ -255,7 +296,7 @@ export class BrokerQueue {
     takeResponse(this.#context, draft, connection.node, response)
     if (response === null) return
     this.#hangUps.answered(connection, draft.bytes)
-    if (this.#channel.connection === connection) this.#channel.produced(draft.reachedLeader)
+    if (this.channel.connection === connection) this.channel.produced(draft.reachedLeader)
   }
 }
 

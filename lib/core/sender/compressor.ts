@@ -3,11 +3,12 @@ import { BATCH_HEADER_BYTES } from '../../../protocol/record-batch.ts'
 import type { Accumulator } from '../accumulator/accumulator.ts'
 import type { Batch } from '../accumulator/batch.ts'
 import type { Runtime } from '../runtime.ts'
+import { ThreadChoice } from './thread-choice.ts'
 
 /** A pump compresses for about this long, then lets the event loop turn. */
 const SLICE_MS = 2
 /** Jobs off the main thread hold a second copy of their batch, so there are few at a time. */
-const MAX_JOBS = 8
+const MAX_JOBS = 16
 /** No host offloads a batch smaller than this. */
 const MIN_OFFLOAD_BYTES = 16 * 1024
 
@@ -15,6 +16,8 @@ const MIN_OFFLOAD_BYTES = 16 * 1024
 export class Compressor {
   readonly #runtime: Runtime
   readonly #accumulator: Accumulator
+  /** `null` if `compressionThreads` is a number. */
+  readonly #threadChoice: ThreadChoice | null
   /** Full batches that can be compressed elsewhere while they wait their turn. */
   readonly #ahead = new Set<Batch>()
   /** The batches that are being compressed elsewhere. */
@@ -23,10 +26,14 @@ export class Compressor {
   constructor(runtime: Runtime, accumulator: Accumulator) {
     this.#runtime = runtime
     this.#accumulator = accumulator
+    this.#threadChoice = runtime.settings.compressionThreads === 'auto' ? new ThreadChoice(runtime.host) : null
   }
 
   filled(batch: Batch): void {
-    if (batch.queue.partition >= 0 && this.#mayOffload(batch)) this.#ahead.add(batch)
+    if (batch.queue.partition < 0 || !this.#mayOffload(batch)) return
+    this.#ahead.add(batch)
+    // The writer may go on for milliseconds before the next pump, and the threads need not wait for that.
+    this.workAhead()
   }
 
   /** Whether the batch is in its final form. If not, that is under way and a pump will follow. */
@@ -42,7 +49,10 @@ export class Compressor {
     }
     if (this.#mayOffload(batch) && ((this.#jobs.size >= MAX_JOBS && !highPriority) || this.#offload(batch)))
       return false
-    return this.#finish(batch, compressInPlace(codec, level, batch.bytes, BATCH_HEADER_BYTES, batch.rawBytes))
+    const startMs = host.nowMs()
+    this.#finish(batch, compressInPlace(codec, level, batch.bytes, BATCH_HEADER_BYTES, batch.rawBytes))
+    if (codec === 'lz4' || codec === 'snappy') this.#threadChoice?.compressed(batch.rawBytes, startMs, host.nowMs())
+    return true
   }
 
   workAhead(): void {
@@ -62,7 +72,9 @@ export class Compressor {
   #mayOffload({ rawBytes, queue }: Batch): boolean {
     const { codec } = queue.topic.settings
     if (codec === 'none' || rawBytes < MIN_OFFLOAD_BYTES) return false
-    return codec === 'gzip' || codec === 'zstd' || this.#runtime.settings.compressionThreads > 0
+    if (codec === 'gzip' || codec === 'zstd') return true
+    const { settings, scheduler } = this.#runtime
+    return this.#threadChoice?.usesThread(scheduler.nowMs) ?? settings.compressionThreads !== 0
   }
 
   #offload(batch: Batch): boolean {
@@ -75,6 +87,7 @@ export class Compressor {
     batch.phase = 'compressing'
     this.#accumulator.store.hold(batch)
     this.#jobs.add(batch)
+    if (codec === 'lz4' || codec === 'snappy') this.#threadChoice?.offloaded(batch.rawBytes, scheduler.nowMs)
     return true
   }
 

@@ -2,11 +2,10 @@ import { ProducerError } from '../../api/errors.ts'
 import type { Batch } from '../accumulator/batch.ts'
 import type { HangUp } from '../accumulator/batch-state.ts'
 import type { Connection } from '../cluster/connection.ts'
+import { USUAL_REQUEST_BYTES } from './request-sizer.ts'
 
 /** No broker or proxy has a size limit below this. */
 const MIN_LIMIT_BYTES = 4096
-/** Every Kafka service takes a request of this size by default. */
-const USUAL_LIMIT_BYTES = 1_000_000
 /** After this many hang-ups in a row a batch is sent alone, so that the next one can be laid at its door. */
 const SUSPECT_HANG_UPS = 2
 /** After this many that point to its size, it is too large. */
@@ -66,6 +65,6 @@ export class HangUpJudge {
 
   /** For such a size, the handshake and the Metadata request of each connection are witnesses enough. */
   #isOutlandish(requestBytes: number): boolean {
-    return requestBytes > Math.max(USUAL_LIMIT_BYTES, this.#largestEverBytes)
+    return requestBytes > Math.max(USUAL_REQUEST_BYTES, this.#largestEverBytes)
   }
 }

@@ -1,6 +1,7 @@
 import type { ProducerIdentity } from '../../../protocol/api/api.ts'
 import { sequenceAfter, stampBatch } from '../../../protocol/record-batch.ts'
 import { invariant, type ProducerError, withDetails } from '../../api/errors.ts'
+import { DEFAULT_BATCH_BYTES } from '../../config/settings.ts'
 import {
   type Batch,
   type BatchResult,
@@ -17,18 +18,18 @@ import type { Connection } from '../cluster/connection.ts'
 import type { TopicMetadata } from '../cluster/topic-metadata.ts'
 import type { Runtime } from '../runtime.ts'
 import { Alarm, NEVER } from '../scheduler.ts'
-import { halve, sift } from './bad-records.ts'
+import { batchLimitWarning, halve, sift } from './bad-records.ts'
 import { isOversize, tooLargeToRead } from './hang-ups.ts'
 import { type Landmark, LogSearch } from './log-search.ts'
 import type { ProducerIdSource, Standing } from './producer-id-source.ts'
 import { lostSequenceWarning, overtaken, replaced, tooOldToRepeat, unconfirmed, unsettled } from './sequence-errors.ts'
 
 /** A broker remembers this many batches for each producer and partition, and so can spot a repeat of no older one. */
-const WINDOW_BATCHES = 5
+export const WINDOW_BATCHES = 5
 /** After this long, a broker with a short `producer.id.expiration.ms` may have forgotten the producer. */
 const FORGETTABLE_MS = 60_000
 /** Kafka ages a producer's state by its records' timestamps, and by default drops it at a day. */
-const FORGOTTEN_AGE_MS = 12 * 3_600_000
+export const FORGOTTEN_AGE_MS = 12 * 3_600_000
 
 /** What the sequencers of one producer share. */
 export interface SequencerContext {
@@ -91,6 +92,8 @@ export class PartitionSequencer {
   #connection: Connection | null = null
   #leaderEpoch = -1
   #incarnation: number
+  /** The limit that the unsent batches were last cut to. */
+  #cutToBytes = 0
 
   constructor(context: SequencerContext, queue: PartitionQueue, topicMetadata: TopicMetadata) {
     this.#context = context
@@ -152,6 +155,7 @@ export class PartitionSequencer {
     this.#isTouched = false
     this.#followMetadata()
     this.#settle()
+    if (this.queue.partition >= 0) this.#cutToLimit()
   }
 
   /** Fails what is overdue, most urgent first, and sets the alarm for the next deadline or half-way mark. */
@@ -221,6 +225,7 @@ export class PartitionSequencer {
     if (batch.doubt !== null) batch.doubt.search = null
     batch.stamped = true
     batch.attempts++
+    batch.sentAtMs = nowMs
     this.#step(batch, 'send')
     this.#inFlight++
     this.#sentAtMs = nowMs
@@ -602,13 +607,15 @@ export class PartitionSequencer {
     const { store, runtime, transactional } = this.#context
     const result = batch.produceResult as Refused
     const { identity, doubt } = batch
-    if (result.kind === 'too-large' && batch.count > 1) this.queue.topic.lowerBatchLimit(batch.rawBytes)
+    if (result.kind === 'too-large' && batch.count > 1) this.#lowerBatchLimit(batch)
     const isNamed = result.kind === 'invalid' && result.culprits.size > 0
     const allAreBad =
       result.kind === 'failed' || (result.kind === 'invalid' && (transactional || result.culprits.size === batch.count))
     // The broker would not know the pieces of a stored batch for repeats. One that it hangs up on, it has never read.
     const hasLostItsNumbers = identity === null && this.#context.producerIds !== null
-    const isFrozen = doubt !== null && (!isOversize(batch) || hasLostItsNumbers || batch.sifted !== null)
+    // And a size that we chose ourselves must not cost the records their delivery.
+    const mayCut = isOversize(batch) || (result.kind === 'too-large' && isGrown(batch))
+    const isFrozen = doubt !== null && (!mayCut || hasLostItsNumbers || batch.sifted !== null)
     if (isFrozen || allAreBad || batch.count === 1) {
       this.#fail(batch, result.error, doubt !== null)
       this.#hasGap ||= isOversize(batch)
@@ -624,6 +631,25 @@ export class PartitionSequencer {
       sequence = sequenceAfter(sequence, piece.count)
     }
     this.#forgetProbes()
+  }
+
+  #lowerBatchLimit(refused: Batch): void {
+    const { topic } = this.queue
+    const { events, host } = this.#context.runtime
+    if (isGrown(refused)) host.reached?.('batch-probe')
+    else if (topic.warnsOnce('batch-limit')) events.log('warn', batchLimitWarning(refused))
+    topic.sizer.refused(refused.rawBytes)
+  }
+
+  /** Batches that were filled before the limit fell would each be refused in turn, and drain the pipeline. */
+  #cutToLimit(): void {
+    const { sizer } = this.queue.topic
+    if (!sizer.isLowered || sizer.batchLimitBytes === this.#cutToBytes) return
+    this.#cutToBytes = sizer.batchLimitBytes
+    for (const batch of [...this.queue.batches]) {
+      const isUnsent = batch.attempts === 0 && batch.identity === null
+      if (isUnsent && batch.count > 1 && batch.rawBytes > this.#cutToBytes) halve(this.#context.store, batch)
+    }
   }
 
   // Reading the log.
@@ -721,6 +747,9 @@ export class PartitionSequencer {
     this.#noteSkippedSequences(head)
     // Had the broker held the whole batch, it would have refused this piece.
     if (head.doubt?.isInherited) for (const { doubt } of this.#numbered()) if (doubt !== null) doubt.isInherited = false
+    const { nowMs } = this.#context.runtime.scheduler
+    const { sizer, pendingBytes, partitions } = this.queue.topic
+    sizer.delivered(head, nowMs, nowMs - head.sentAtMs, pendingBytes, partitions.length)
     this.#context.report(head, stored)
     this.#context.store.remove(head)
   }
@@ -767,6 +796,10 @@ export class PartitionSequencer {
     for (const batch of this.#numbered()) if (batch !== head && !batch.isReported) return true
     return false
   }
+}
+
+function isGrown({ rawBytes, queue }: Batch): boolean {
+  return queue.topic.settings.batchBytes === 'auto' && rawBytes > DEFAULT_BATCH_BYTES
 }
 
 function mayBeWritten({ doubt, state }: Batch): boolean {

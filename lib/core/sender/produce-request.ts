@@ -31,18 +31,24 @@ export class ProduceDraft {
   readonly attempts: Attempt[] = []
   readonly topics: TopicPart[] = []
   bytes: number
+  /** A batch did not fit. */
+  isFull = false
   readonly #maxBytes: number
   readonly #parts = new Map<TopicMetadata, TopicPart>()
 
-  constructor(version: number, { clientId, transactionalId, maxRequestBytes }: Settings) {
+  constructor(version: number, { clientId, transactionalId }: Settings, maxBytes: number) {
     this.version = version
     this.bytes = produceFixedBytes(version, clientId, transactionalId)
-    this.#maxBytes = maxRequestBytes
+    this.#maxBytes = maxBytes
   }
 
   /** Whether the response came from the leader of any of its partitions. */
   get reachedLeader(): boolean {
     return this.attempts.some(({ reply }) => reply !== null && !invalidatesMetadata(reply.errorCode))
+  }
+
+  get hasBacklog(): boolean {
+    return this.attempts.some(({ batch }) => batch.queue.topic.hasBacklog)
   }
 
   /** Adds a compressed batch if it fits. The first always does. */
@@ -52,14 +58,16 @@ export class ProduceDraft {
     const addedBytes =
       producePartitionBytes(this.version, batch.wireBytes, part?.partitions.length ?? 0) +
       (part === undefined ? produceTopicBytes(this.version, topicMetadata.name, this.topics.length) : 0)
-    if (this.attempts.length > 0 && this.bytes + addedBytes > this.#maxBytes) return false
+    this.isFull = this.attempts.length > 0 && this.bytes + addedBytes > this.#maxBytes
+    if (this.isFull) return false
     if (part === undefined) {
       part = { name: topicMetadata.name, topicId: topicMetadata.id, partitions: [], attempts: [] }
       this.#parts.set(topicMetadata, part)
       this.topics.push(part)
     }
     const attempt = { sequencer, batch, reply: null }
-    part.partitions.push({ partition: sequencer.queue.partition, records: batch.bytes.subarray(0, batch.wireBytes) })
+    const records = batch.borrowed?.pieces(batch.bytes) ?? batch.bytes.subarray(0, batch.wireBytes)
+    part.partitions.push({ partition: sequencer.queue.partition, records })
     part.attempts.push(attempt)
     this.attempts.push(attempt)
     this.bytes += addedBytes

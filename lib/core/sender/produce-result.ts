@@ -1,6 +1,7 @@
 import type { ProducePartitionResponse } from '../../../protocol/api/produce.ts'
 import * as Kafka from '../../../protocol/error-codes.ts'
 import { type ErrorCode, ProducerError, withDetails } from '../../api/errors.ts'
+import { invalidRecord } from '../../config/record-checks.ts'
 import type { Batch, ProduceResult, Stored } from '../accumulator/batch.ts'
 import type { HangUp } from '../accumulator/batch-state.ts'
 import { brokerError } from '../cluster/node.ts'
@@ -79,6 +80,7 @@ export function readResult(
   if (code === Kafka.MESSAGE_TOO_LARGE || code === Kafka.RECORD_LIST_TOO_LARGE) {
     return { kind: 'too-large', error, written }
   }
+  if (code === Kafka.CORRUPT_MESSAGE && batch.borrowed?.hasChanged()) return { kind: 'failed', error: changedValue() }
   const corrupt = code === Kafka.CORRUPT_MESSAGE && version < FIRST_RECORD_ERRORS_VERSION
   if (corrupt || code === Kafka.INVALID_RECORD || code === Kafka.INVALID_TIMESTAMP) {
     const culprits = new Set(reply.recordErrors.map(({ index }) => index).filter((at) => at >= 0 && at < batch.count))
@@ -144,4 +146,11 @@ export function unanswered(error: ProducerError, hangUp?: HangUp): ProduceResult
 export function unmentioned(broker: string): ProduceResult {
   const message = `Broker ${broker} answered a Produce request without mentioning this partition.`
   return unanswered(new ProducerError('BROKER_REFUSED', message, { retriable: true, broker }))
+}
+
+export function changedValue(): ProducerError {
+  return invalidRecord(
+    "The record's value was changed or transferred while Millrace still needed it. With copyValues: false, leave " +
+      'the buffer alone until its record has settled.',
+  )
 }

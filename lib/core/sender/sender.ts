@@ -1,13 +1,15 @@
 import type { Batch } from '../accumulator/batch.ts'
 import { NO_PARTITION } from '../accumulator/topic.ts'
 import type { BrokerChannel } from '../cluster/broker-channel.ts'
-import { BrokerQueue, type SenderContext } from './broker-queue.ts'
+import type { Broker } from '../cluster/brokers.ts'
+import type { BrokerQueue, SenderContext } from './broker-queue.ts'
+import { BrokerSender } from './broker-sender.ts'
 import type { PartitionSequencer } from './partition-sequencer.ts'
 
 /** Puts each partition that has batches in the queue of its leader, and has those queues send. */
 export class Sender {
   readonly #context: SenderContext
-  readonly #byChannel = new WeakMap<BrokerChannel, BrokerQueue>()
+  readonly #byBroker = new WeakMap<Broker, BrokerSender>()
   readonly #placed = new Map<PartitionSequencer, BrokerQueue>()
   /** The queues in which some partition waits. */
   readonly #active = new Set<BrokerQueue>()
@@ -19,10 +21,17 @@ export class Sender {
   }
 
   /** The way to the partition's leader, or `null` if metadata names none. */
-  channelOf({ queue, topicMetadata }: PartitionSequencer): BrokerChannel | null {
-    const broker = this.#context.brokers.byId.get(topicMetadata.leaderOf(queue.partition) ?? -1)
+  channelOf(sequencer: PartitionSequencer): BrokerChannel | null {
+    const broker = this.#brokerOf(sequencer)
+    const channel = this.queueOf(sequencer)?.channel
     if (broker === undefined) return null
-    return queue.topic.settings.highPriority ? broker.high : broker.normal
+    if (channel !== undefined && broker.extra.includes(channel)) return channel
+    return sequencer.queue.topic.settings.highPriority ? broker.high : broker.normal
+  }
+
+  /** The queue that the partition was last put in, if it has batches. */
+  queueOf(sequencer: PartitionSequencer): BrokerQueue | undefined {
+    return this.#placed.get(sequencer)
   }
 
   /** Takes a sequencer that has just been reviewed, in the place of whatever was known of it. */
@@ -30,16 +39,16 @@ export class Sender {
     const { metadata, producerIds, runtime } = this.#context
     const { queue, topicMetadata } = sequencer
     this.#placed.get(sequencer)?.delete(sequencer)
-    const channel = queue.batches.size === 0 ? null : this.channelOf(sequencer)
-    if (channel === null) this.#placed.delete(sequencer)
+    const broker = queue.batches.size === 0 ? undefined : this.#brokerOf(sequencer)
+    if (broker === undefined) this.#placed.delete(sequencer)
     else {
-      const brokerQueue = this.#queueFor(channel, queue.topic.settings.highPriority)
+      const brokerQueue = this.#senderFor(broker).queueFor(sequencer)
       brokerQueue.add(sequencer)
       this.#placed.set(sequencer, brokerQueue)
       this.#active.add(brokerQueue)
     }
     if (queue.batches.size === 0) return
-    if (channel === null || topicMetadata.hasLeaderless) metadata.want(topicMetadata)
+    if (broker === undefined || topicMetadata.hasLeaderless) metadata.want(topicMetadata)
     // The producer id is fetched beside the first metadata, not after it.
     if (queue.partition === NO_PARTITION && runtime.settings.transactionalId === null)
       producerIds?.requestAdmission(queue)
@@ -47,9 +56,9 @@ export class Sender {
 
   /** High-priority queues go first. Each queue has its own connection, so none starves another. */
   send(): void {
-    for (const brokerQueue of this.#active) if (brokerQueue.highPriority) brokerQueue.serve()
+    for (const brokerQueue of this.#active) if (brokerQueue.kind === 'high') brokerQueue.serve()
     for (const brokerQueue of this.#active) {
-      if (!brokerQueue.highPriority) brokerQueue.serve()
+      if (brokerQueue.kind !== 'high') brokerQueue.serve()
       if (brokerQueue.isEmpty) this.#active.delete(brokerQueue)
     }
     this.#context.compressor.workAhead()
@@ -69,12 +78,16 @@ export class Sender {
     for (const brokerQueue of this.#active) brokerQueue.wakeUnadmitted()
   }
 
-  #queueFor(channel: BrokerChannel, highPriority: boolean): BrokerQueue {
-    let brokerQueue = this.#byChannel.get(channel)
-    if (brokerQueue === undefined) {
-      brokerQueue = new BrokerQueue(this.#context, channel, highPriority, this.isFlushing)
-      this.#byChannel.set(channel, brokerQueue)
+  #brokerOf({ queue, topicMetadata }: PartitionSequencer): Broker | undefined {
+    return this.#context.brokers.byId.get(topicMetadata.leaderOf(queue.partition) ?? -1)
+  }
+
+  #senderFor(broker: Broker): BrokerSender {
+    let sender = this.#byBroker.get(broker)
+    if (sender === undefined) {
+      sender = new BrokerSender(this.#context, broker, this.isFlushing)
+      this.#byBroker.set(broker, sender)
     }
-    return brokerQueue
+    return sender
   }
 }

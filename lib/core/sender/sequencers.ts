@@ -6,11 +6,17 @@ import { takeOutWithdrawn } from '../accumulator/regroup.ts'
 import { NO_PARTITION, type PartitionQueue, type Topic } from '../accumulator/topic.ts'
 import type { TopicMetadata } from '../cluster/topic-metadata.ts'
 import type { Runtime } from '../runtime.ts'
-import type { SenderContext } from './broker-queue.ts'
+import type { BrokerQueue, SenderContext } from './broker-queue.ts'
 import { PartitionSequencer, type SequencerContext } from './partition-sequencer.ts'
 import type { ProducerIdSource } from './producer-id-source.ts'
 import type { Sender } from './sender.ts'
 import { deliveryTimeout } from './timeout.ts'
+
+/** A partition that has batches, and the queue of the connection that it uses. */
+export interface Route {
+  readonly sequencer: PartitionSequencer
+  readonly brokerQueue: BrokerQueue | undefined
+}
 
 /**
  * Keeps a sequencer for each partition, and reviews those that something has touched: it settles what can be settled,
@@ -151,6 +157,13 @@ export class Sequencers implements SequencerContext {
     if (topic.heldBytes > 0 || sequencers.some((sequencer) => this.#busy.has(sequencer))) return false
     for (const sequencer of sequencers) sequencer.bumpEpoch()
     return !sequencers.some(({ identity }) => identity !== null && identity === this.producerIds?.current)
+  }
+
+  /** `null` if the queue has no batch. */
+  routeOf(queue: PartitionQueue): Route | null {
+    const sequencer = this.#byQueue.get(queue)
+    if (sequencer === undefined || queue.batches.size === 0) return null
+    return { sequencer, brokerQueue: this.#sender.queueOf(sequencer) }
   }
 
   /** The fault that holds this queue up, if any. */

@@ -1,26 +1,28 @@
-import type { ProducerError } from '../api/errors.ts'
-import type { BrokerStats, FaultStats, ProducerStats, QueueStats, TopicStats } from '../api/stats.ts'
-import type { Accumulator } from './accumulator/accumulator.ts'
-import type { PartitionQueue, Topic } from './accumulator/topic.ts'
-import type { BrokerChannel } from './cluster/broker-channel.ts'
-import type { Brokers } from './cluster/brokers.ts'
-import { PartitionCounters } from './metrics.ts'
-import type { Runtime } from './runtime.ts'
-import type { Sequencers } from './sender/sequencers.ts'
+import type { ProducerError } from '../../api/errors.ts'
+import type { BrokerStats, FaultStats, ProducerStats, QueueStats, TopicStats } from '../../api/stats.ts'
+import type { Accumulator } from '../accumulator/accumulator.ts'
+import type { PartitionQueue, Topic } from '../accumulator/topic.ts'
+import type { BrokerChannel } from '../cluster/broker-channel.ts'
+import type { Brokers } from '../cluster/brokers.ts'
+import { PartitionCounters } from '../metrics.ts'
+import type { Runtime } from '../runtime.ts'
+import type { Sequencers } from '../sender/sequencers.ts'
+import { limitOf } from './limited-by.ts'
 
 /** Reads the counters from `Metrics`, and each gauge from its owner. */
 export function takeStats(
-  { host, metrics }: Runtime,
+  runtime: Runtime,
   accumulator: Accumulator,
   brokers: Brokers,
   sequencers: Sequencers,
 ): ProducerStats {
+  const { host, metrics } = runtime
   const { retries, ...records } = metrics.totals
   const { latency } = metrics
   const nowMs = host.nowMs()
   const channels = [
     ...Array.from(brokers.seeds, (seed) => [seed]),
-    ...Array.from(brokers.byId.values(), (broker) => [broker.normal, broker.high]),
+    ...Array.from(brokers.byId.values(), (broker) => [broker.normal, broker.high, ...broker.extra]),
   ]
   return {
     records: { ...records, pending: metrics.pendingRecords },
@@ -28,14 +30,14 @@ export function takeStats(
     retries,
     latencyMs: { p50: latency.percentileMs(0.5), p99: latency.percentileMs(0.99), max: latency.maxMs },
     topics: Object.fromEntries(
-      Array.from(accumulator.topics, ([name, topic]) => [name, topicStats(sequencers, topic, nowMs)]),
+      Array.from(accumulator.topics, ([name, topic]) => [name, topicStats(runtime, sequencers, topic, nowMs)]),
     ),
     // A broker replaces the seed that has its address.
     brokers: Object.fromEntries(channels.map((each) => [each[0].node.label, brokerStats(each)])),
   }
 }
 
-function topicStats(sequencers: Sequencers, topic: Topic, nowMs: number): TopicStats {
+function topicStats(runtime: Runtime, sequencers: Sequencers, topic: Topic, nowMs: number): TopicStats {
   const queues = topic.queues()
   const partitions: TopicStats['partitions'] = {}
   for (const queue of queues) {
@@ -43,7 +45,9 @@ function topicStats(sequencers: Sequencers, topic: Topic, nowMs: number): TopicS
     if (queue.partition >= 0) partitions[queue.partition] = { ...queueStats(sequencers, [queue], nowMs), leader }
   }
   const whole = queueStats(sequencers, queues, nowMs)
-  return { ...whole, failed: whole.failed + topic.pastFailures, partitions }
+  const routes = queues.flatMap((queue) => sequencers.routeOf(queue) ?? [])
+  const limitedBy = limitOf(runtime, topic, routes, whole.fault !== null)
+  return { ...whole, failed: whole.failed + topic.pastFailures, limitedBy, partitions }
 }
 
 function queueStats(sequencers: Sequencers, queues: readonly PartitionQueue[], nowMs: number): QueueStats {

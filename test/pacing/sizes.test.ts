@@ -1,0 +1,132 @@
+import { test } from 'uvu'
+import * as assert from 'uvu/assert'
+import { readProducerOptions, toSettings } from '../../lib/config/settings.ts'
+import { TopicSizer } from '../../lib/core/accumulator/topic-sizer.ts'
+import { assertBetween, assertFields } from '../delivery/helpers.ts'
+import { largest, slowOrders, VALUE } from './helpers.ts'
+
+const FIXED = {
+  batchBytes: 245_760,
+  maxRequestBytes: 1_000_000,
+  highWaterMarkBytes: 16 * 2 ** 20,
+  connectionsPerBroker: 1,
+}
+
+test('under a backlog, batches and requests grow, and carry several times what fixed sizes do', async () => {
+  const auto = slowOrders({ commitMs: 100, options: { connectionsPerBroker: 1 } })
+  const fixed = slowOrders({ commitMs: 100, options: FIXED })
+
+  const [autoRate, fixedRate] = [await auto.saturate(6000), await fixed.saturate(6000)]
+
+  assert.ok(autoRate > 3 * fixedRate, `${autoRate} against ${fixedRate}`)
+  assertBetween(largest(auto.seen, 'batch'), 950_000, 1_000_000)
+  assertBetween(largest(fixed.seen, 'batch'), 1, 245_760)
+  assertBetween(largest(fixed.seen, 'request'), 1, 1_000_000)
+})
+
+test('a pause between two bursts is not taken for a slow link', () => {
+  const settings = toSettings(readProducerOptions({ brokers: 'broker:9092' }))
+  let nowMs = 0
+  const sizer = new TopicSizer(settings, settings.topicDefaults, { idleMs: () => nowMs })
+  const deliver = (count: number): number => {
+    for (const acceptedAtMs = nowMs; count > 0; count--) {
+      nowMs += 1
+      sizer.delivered({ rawBytes: 200_000, attempts: 1, acceptedAtMs }, nowMs, 10, sizer.windowBytes, 4)
+    }
+    return sizer.windowBytes / 2 ** 20
+  }
+  assert.is(deliver(1000), 64)
+
+  nowMs += 60_000
+
+  assert.is(deliver(10), 64)
+})
+
+test('without idempotence nothing grows, as a probe could not be repeated in safety', async () => {
+  const { saturate, seen } = slowOrders({ commitMs: 100, partitions: 12, options: { idempotent: false } })
+
+  await saturate(3000)
+
+  assertBetween(largest(seen, 'batch'), 200_000, 245_760)
+  assertBetween(largest(seen, 'request'), 900_000, 1_000_000)
+})
+
+for (const [what, conditions] of Object.entries({
+  'Event Hubs, which hangs up on large requests,': { profile: 'event-hubs' },
+  'a topic whose limit is just above the usual batch': { topicDefaults: { maxMessageBytes: 300_000 } },
+} as const)) {
+  test(`${what} stores each record once with the defaults, and is seldom probed`, async () => {
+    const { saturate, producer, runUntil, cluster, logs } = slowOrders({ commitMs: 100, ...conditions })
+
+    await saturate(5000)
+    await runUntil(producer.flush())
+
+    const { records, retries } = producer.stats()
+    const stored = [0, 1, 2, 3].reduce(
+      (sum, partition) => sum + Number(cluster.logOf('orders', partition)?.endOffset),
+      0,
+    )
+    assertFields(records, { delivered: records.accepted, failed: 0 })
+    assert.is(stored, records.accepted)
+    assertBetween(retries, 1, 25)
+    assert.not.match(logs.join(), 'batchBytes')
+  })
+}
+
+test('on a link of 25 kB a second, requests shrink until they are answered in time', async () => {
+  const { producer, runUntil, cluster } = slowOrders({
+    network: { bytesPerMs: 25, windowBytes: 65_536 },
+    options: { deliveryTimeoutMs: Infinity },
+    retentionBytes: Infinity,
+  })
+  for (let count = 0; count < 100; count++) producer.write({ topic: 'orders', partition: count % 4, value: VALUE })
+
+  await runUntil(producer.flush(), 200_000)
+
+  assert.is(cluster.values('orders').length, 100)
+})
+
+test("a batchBytes above the topic's limit is said once, and costs a few refusals in all", async () => {
+  const { saturate, seen, logs } = slowOrders({
+    commitMs: 50,
+    topicDefaults: { maxMessageBytes: 100_000 },
+    options: { batchBytes: 500_000 },
+  })
+
+  await saturate(4000)
+
+  assert.is(logs.filter((line) => /^warn.*batchBytes/.test(line)).length, 1)
+  assertBetween(seen.flatMap(({ batches }) => batches).filter(({ sizeBytes }) => sizeBytes > 100_000).length, 1, 40)
+})
+
+test('a backlog of old timestamps is said once', async () => {
+  const { saturate, logs, clock } = slowOrders({ commitMs: 50 })
+
+  await saturate(1000, { timestamp: clock.wallClockMs() - 13 * 3_600_000 })
+
+  assert.is(logs.filter((line) => /^warn.*over 12 hours old/.test(line)).length, 1)
+})
+
+test("the writer's window grows for a distant broker, and stays within a quarter of maxBufferBytes", async () => {
+  const pendingAfterLoad = async (maxBufferBytes?: number): Promise<number> => {
+    const { saturate, producer } = slowOrders({ roundTripMs: 400, partitions: 12, options: { maxBufferBytes } })
+    await saturate(5000)
+    while (producer.write({ topic: 'orders', value: VALUE }));
+    return producer.stats().topics.orders.pendingBytes / 2 ** 20
+  }
+
+  assertBetween(await pendingAfterLoad(), 32, 65)
+  assertBetween(await pendingAfterLoad(80 * 2 ** 20), 16, 21)
+})
+
+test("the writer's window shrinks while the event loop is the limit", async () => {
+  const { saturate, producer, host } = slowOrders({ commitMs: 5, options: { maxRequestBytes: 250_000 } })
+  host.busyShare = 1
+
+  await saturate(1500)
+  while (producer.write({ topic: 'orders', value: VALUE }));
+
+  assertBetween(producer.stats().topics.orders.pendingBytes / 2 ** 20, 7.9, 8.2)
+})
+
+test.run()
