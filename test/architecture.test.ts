@@ -19,7 +19,7 @@ const LAYERS: readonly (readonly string[])[] = [
   ['lib/transactions/'],
   ['lib/producer/producer.ts'],
   ['lib/index.ts'],
-  ['lib/spool/', 'lib/kafkajs/', 'lib/otel/', 'lib/testing/'],
+  ['lib/spool/', 'lib/kafkajs/', 'lib/otel/', 'lib/schema-registry/', 'lib/testing/'],
   ['lib/conformance/'],
   ['lib/testing/index.ts'],
   ['lib/cli/'],

@@ -12,6 +12,7 @@ export const SCENARIOS: Record<string, string> = {
   import: 'Import time against kafkajs',
   'start-up': 'What a program that only sends loads, and the time it adds to Node, against the first release',
   'produce-command': 'millrace produce against kcat -P, and its memory for 10 GB against 10 MB',
+  avro: "Avro records against Confluent's client and kafkajs, each with its serializer",
   'spool-append': "The spool's appends against the disk's own rate",
   'spool-history': 'The last of ten million spooled records against the first',
   'spool-open': "The spool's time to open, and memory, with 10 GB waiting against 10 MB",

@@ -22,6 +22,7 @@ export type ErrorCode =
   | 'CLOSED'
   | 'ABORTED'
   | 'SPOOL_FAILED'
+  | 'SCHEMA_REFUSED'
 
 /**
  * What became of a failed record or transaction.

@@ -15,6 +15,8 @@ const BUNDLER_HAZARDS = [
 ]
 /** The source is ESM, and so strict. esbuild says so in CommonJS only if the entry is a file. */
 const STRICT = { banner: { js: '"use strict";' } }
+/** Jest runs CommonJS where `import()` throws, so that becomes a `require`. */
+const NO_IMPORT = { supported: { 'dynamic-import': false } }
 /** lib/node/parts.ts calls this function. The parentheses have V8 compile it at once, and not parse it twice. */
 const AS_PART = { banner: { js: 'module.exports = (function (require, module) {"use strict";' }, footer: { js: '})' } }
 
@@ -49,7 +51,7 @@ function listBundles(links) {
   for (const { format, extension } of FORMATS) {
     const add = (name, input, plugin) =>
       bundles.push({
-        ...(format === 'cjs' && STRICT),
+        ...(format === 'cjs' && { ...STRICT, ...NO_IMPORT }),
         ...input,
         format,
         outfile: `dist/${name}${extension}`,

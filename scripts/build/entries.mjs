@@ -5,6 +5,7 @@ export const ENTRIES = [
   { name: 'spool', source: 'lib/spool/index.ts', kind: 'public' },
   { name: 'kafkajs', source: 'lib/kafkajs/index.ts', kind: 'public' },
   { name: 'otel', source: 'lib/otel/index.ts', kind: 'public' },
+  { name: 'schema-registry', source: 'lib/schema-registry/index.ts', kind: 'public' },
   { name: 'cli', source: 'lib/cli/main.ts', kind: 'executable' },
 ]
 

@@ -1,0 +1,6 @@
+export type { AvroOptions, AvroType } from './avro.ts'
+export type { AjvValidator, JsonSchemaOptions, StandardSchema } from './json-schema.ts'
+export type { RegistryAuth, SchemaRegistryOptions } from './options.ts'
+export type { ProtobufOptions, ProtobufSchema } from './protobuf.ts'
+export { SchemaRegistry, type SchemaSerializer } from './registry.ts'
+export type { SchemaReference, SubjectNameStrategy, SubjectOptions } from './subjects.ts'
