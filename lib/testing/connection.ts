@@ -8,12 +8,21 @@ import { FrameQueue } from './wire/frames.ts'
 /** Stands for the kernel's buffer: this much may wait behind a request before the client feels it. */
 const MAX_BACKLOG_BYTES = 1024 * 1024
 
+/** Another protocol's first four bytes make a length that is far too large. */
+function guessAtProtocol(length: number): string {
+  const start = Buffer.alloc(4)
+  start.writeInt32BE(length)
+  if (start[0] === 0x16 && start[1] === 3) return ' (it looks like TLS, which this listener does not serve)'
+  return /^(GET |POST|PUT |HEAD)/.test(start.toString('latin1')) ? " (it looks like HTTP, not Kafka's protocol)" : ''
+}
+
 /** A broker's end of one connection: bytes in, bytes out, one request at a time. */
 export class Connection implements Channel {
   readonly services: Services
   readonly broker: Broker
   readonly info: ConnectionInfo
   readonly sasl: SaslSession
+  readonly clientHost: string
   readonly #onClosed: () => void
   readonly #frames = new FrameQueue()
   /** `null` once either side has closed. */
@@ -22,6 +31,7 @@ export class Connection implements Channel {
   readonly #outbox: (() => void)[] = []
   #isBusy = false
   #isDeaf = false
+  #hasTold = false
   #isPumping = false
   #isReading = true
   #activeAtMs = 0
@@ -33,6 +43,7 @@ export class Connection implements Channel {
     this.broker = broker
     this.info = { id, broker: broker.id, servername, clientCertificateName, principal: undefined }
     this.sasl = new SaslSession(services.world, services.mechanisms, this.info)
+    this.clientHost = `/${transport.remoteAddress ?? '127.0.0.1'}`
     this.#transport = transport
     this.#onClosed = onClosed
     this.#noteActivity()
@@ -76,8 +87,9 @@ export class Connection implements Channel {
     if (length === undefined) return undefined
     const limit = Math.min(this.services.world.settings.maxRequestBytes, this.sasl.maxFrameBytes)
     if (length >= 0 && length <= limit) return this.#frames.take(length)
-    this.complain(`a frame of ${length} bytes, where the limit is ${limit}`)
-    this.close()
+    const fault = `a frame of ${length} bytes, where the limit is ${limit}${guessAtProtocol(length)}`
+    this.complain(fault)
+    this.close(`it sent ${fault}`)
     return undefined
   }
 
@@ -91,12 +103,14 @@ export class Connection implements Channel {
     this.pump()
   }
 
-  close(): void {
+  close(reason: string): void {
+    this.#tell(reason)
     this.mute()
     this.#afterLatency(() => this.#detach()?.end())
   }
 
-  reset(): void {
+  reset(reason: string): void {
+    this.#tell(reason)
     this.mute()
     this.#detach()?.reset()
   }
@@ -109,6 +123,12 @@ export class Connection implements Channel {
 
   complain(fault: string): void {
     this.services.log.addProtocolError(`Broker ${this.broker.id}, connection ${this.info.id}: ${fault}`)
+  }
+
+  #tell(reason: string): void {
+    if (!this.#transport || this.#hasTold) return
+    this.#hasTold = true
+    for (const listener of this.services.closeListeners) listener(this.info, reason)
   }
 
   /** Each timer takes the oldest task, so a change of latency never reorders replies. */
@@ -125,7 +145,9 @@ export class Connection implements Channel {
     this.#activeAtMs = environment.nowMs()
     if (settings.closeIdleMs === Infinity || !this.#transport) return
     this.#cancelIdleTimer?.()
-    this.#cancelIdleTimer = environment.startTimer(settings.closeIdleMs, () => this.close())
+    this.#cancelIdleTimer = environment.startTimer(settings.closeIdleMs, () =>
+      this.close(`it was idle for ${settings.closeIdleMs} ms`),
+    )
   }
 
   #detach(): Transport | null {

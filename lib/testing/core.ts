@@ -1,11 +1,12 @@
 import { invalidConfig, ProducerError } from '../api/errors.ts'
 import type { Address } from '../host.ts'
-import { aBoolean, aDelay, aString, fields, must, oneOf, wholeNumber } from './checks.ts'
+import { aBoolean, aDelay, aFunction, aString, fields, must, oneOf, wholeNumber } from './checks.ts'
 import { Connection } from './connection.ts'
 import type { Environment, Transport } from './environment.ts'
 import type { FaultFilter, NextFault, PlannedFault, RequestHook } from './faults.ts'
 import { ClusterInspector } from './inspector.ts'
 import { type CoreOptions, checkTopic, MAX_PARTITIONS, type TopicOptions } from './options.ts'
+import type { CloseListener } from './requests.ts'
 import type { Broker } from './state/topology.ts'
 import type { Resource } from './state/world.ts'
 import type { ApiName } from './wire/messages.ts'
@@ -39,6 +40,14 @@ export class ClusterCore extends ClusterInspector {
     return this.services.faults.addHook(hook)
   }
 
+  /** Tells `listener` whenever a broker closes a connection, and why. Returns a remover. */
+  onClose(listener: CloseListener): () => void {
+    aFunction(listener, 'The listener')
+    const { closeListeners } = this.services
+    closeListeners.add(listener)
+    return () => void closeListeners.delete(listener)
+  }
+
   /** Cancels what `onNext` planned and has not yet struck. */
   clearFaults(): void {
     this.services.faults.clearPlans()
@@ -52,7 +61,7 @@ export class ClusterCore extends ClusterInspector {
     fields({ elect: aBoolean })(options, 'options')
     const broker = this.brokerAt(id)
     broker.running = false
-    this.dropConnections(id)
+    for (const connection of this.connectionsTo(id)) connection.reset('the broker was stopped')
     if (options.elect !== false) this.world.topology.delist(broker)
   }
 
@@ -163,7 +172,7 @@ export class ClusterCore extends ClusterInspector {
 
   /** Resets the open connections of one broker, or of all. */
   dropConnections(broker?: number): void {
-    for (const connection of this.connectionsTo(broker)) connection.reset()
+    for (const connection of this.connectionsTo(broker)) connection.reset('the test dropped it')
   }
 
   /** Makes one broker, or all, stop reading, so that clients' writes back up. Returns a function that ends this. */

@@ -19,6 +19,8 @@ export interface Transport {
   reset(): void
   /** While `false`, the peer's bytes should back up. */
   setReading(reading: boolean): void
+  /** The client's IP address. */
+  readonly remoteAddress?: string
   /** The name that the client asked for in its TLS handshake. */
   readonly servername?: string
   /** The common name in the client's certificate. */

@@ -2,7 +2,7 @@ import type { Call, Handler, NoReply } from './apis/call.ts'
 import { HANDLERS } from './apis/handlers.ts'
 import { offeredBatches } from './apis/produce.ts'
 import type { FaultDetail, Faults } from './faults.ts'
-import type { ConnectionInfo, RequestLog, SeenRequest } from './requests.ts'
+import type { CloseListener, ConnectionInfo, RequestLog, SeenRequest } from './requests.ts'
 import type { Mechanisms } from './sasl/mechanisms.ts'
 import type { SaslSession } from './sasl/session.ts'
 import type { Broker } from './state/topology.ts'
@@ -18,6 +18,7 @@ export interface Services {
   readonly faults: Faults
   readonly log: RequestLog
   readonly mechanisms: Mechanisms
+  readonly closeListeners: Set<CloseListener>
   /** Told of each request as soon as it has been acted on, whether or not its answer will arrive. */
   readonly witness?: (request: SeenRequest, response: object | NoReply, fault: FaultDetail) => void
 }
@@ -28,11 +29,13 @@ export interface Channel {
   readonly broker: Broker
   readonly info: ConnectionInfo
   readonly sasl: SaslSession
+  /** The client's address, as Java prints it. */
+  readonly clientHost: string
   send(frame: Buffer): void
   /** Goes on to the next request. */
   resume(): void
-  close(): void
-  reset(): void
+  close(reason: string): void
+  reset(reason: string): void
   mute(): void
   complain(fault: string): void
 }
@@ -49,7 +52,7 @@ export function exchange(channel: Channel, frame: Buffer): void {
   } catch (thrown) {
     if (!(thrown instanceof MalformedBytes)) throw thrown
     channel.complain(thrown.message)
-    channel.close()
+    channel.close(`it sent ${thrown.message}`)
     return
   }
   log.add(request)
@@ -59,11 +62,21 @@ export function exchange(channel: Channel, frame: Buffer): void {
   const afterHold = (holds: boolean, task: () => void): void => (holds && fault.hold ? fault.hold(once(task)) : task())
 
   const act = (): void => {
-    if (!channel.broker.running) channel.reset()
+    if (!channel.broker.running) channel.reset('the broker was stopped')
     else if (fault.drop && !fault.store) drop(channel, fault.drop)
     else if (!isServed(world, request)) refuseApiVersions(channel, request)
     else {
-      const call: Call = { world, broker: channel.broker, version: request.version, fault, sasl: channel.sasl }
+      const client = { clientId: request.clientId ?? '', clientHost: channel.clientHost }
+      const complain = (text: string): void => channel.complain(text)
+      const call: Call = {
+        world,
+        complain,
+        client,
+        broker: channel.broker,
+        version: request.version,
+        fault,
+        sasl: channel.sasl,
+      }
       const handler = HANDLERS[request.api] as Handler<ApiName>
       handler(request.body, call, (response) => {
         witness?.(request, response, fault)
@@ -73,7 +86,7 @@ export function exchange(channel: Channel, frame: Buffer): void {
   }
   const finish = (response: object | NoReply): void => {
     if (fault.drop) drop(channel, fault.drop)
-    else if (response === 'close') channel.close()
+    else if (response === 'close') channel.close(whyUnanswered(request))
     else if (response === 'hang') channel.mute()
     else if (response === 'nothing') after(fault.throttleMs, () => channel.resume())
     else {
@@ -81,12 +94,18 @@ export function exchange(channel: Channel, frame: Buffer): void {
       const answersLate = world.settings.profile.release < 2
       after(answersLate ? fault.throttleMs : 0, () => {
         channel.send(encode(world, request, response, fault))
-        if (channel.sasl.hasFailed) channel.close()
+        if (channel.sasl.hasFailed) channel.close('its login failed')
         else after(answersLate ? 0 : fault.throttleMs, () => channel.resume())
       })
     }
   }
   after(fault.delayMs, () => afterHold(!fault.store, act))
+}
+
+function whyUnanswered(request: SeenRequest): string {
+  if (request.api === 'Produce' && request.body.acks === 0)
+    return 'a write with acks=0 failed, and has no reply to say so'
+  return `it sent ${request.api} v${request.version} with content that the version does not allow`
 }
 
 function once(task: () => void): () => void {
@@ -99,7 +118,7 @@ function once(task: () => void): () => void {
 }
 
 function drop(channel: Channel, how: 'disconnect' | 'silence'): void {
-  if (how === 'disconnect') channel.close()
+  if (how === 'disconnect') channel.close('a planned fault struck')
   else channel.mute()
 }
 
@@ -164,7 +183,7 @@ function encode(
 function refuseApiVersions(channel: Channel, { correlationId }: SeenRequest): void {
   const { profile, apis } = channel.services.world.settings
   if (profile.resetsOnUnknownApiVersions) {
-    channel.reset()
+    channel.reset('it sent a version of ApiVersions that this profile does not know')
     return
   }
   const own = profile.release >= 2.4 ? [apis.get(MESSAGES.ApiVersions.key)] : []

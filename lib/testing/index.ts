@@ -13,7 +13,7 @@ export type { Fault, FaultDetail, FaultFilter, NextFault, PlannedFault, RequestH
 export type { ReadOptions, StoredBatch, StoredRecord } from './inspector.ts'
 export type { Rule, TopicOptions } from './options.ts'
 export type { ProfileName, VersionOverrides } from './profiles.ts'
-export type { ConnectionInfo, OfferedBatch, SeenRequest } from './requests.ts'
+export type { CloseListener, ConnectionInfo, OfferedBatch, SeenRequest } from './requests.ts'
 export type { SaslConversation, SaslLogin, SaslOptions, SaslStep } from './sasl/mechanisms.ts'
 export { type EmbeddedRegistry, type EmbeddedRegistryOptions, startSchemaRegistry } from './schema-registry/server.ts'
 export type { RegisteredSchema } from './schema-registry/store.ts'

@@ -60,7 +60,13 @@ export class ClusterInspector {
     const settings = settingsFrom(options)
     const mechanisms = settings.sasl ? mechanismsFrom(settings.sasl, () => randomHex(environment)) : new Map()
     this.world = new World(settings, environment)
-    this.services = { world: this.world, faults: new Faults(), log: new RequestLog(), mechanisms }
+    this.services = {
+      world: this.world,
+      faults: new Faults(),
+      log: new RequestLog(),
+      mechanisms,
+      closeListeners: new Set(),
+    }
   }
 
   /** Each broker's `host:port`, stopped or not. Broker `id` is at index `id - 1`. */

@@ -23,6 +23,8 @@ const KAFKA_1_0: VersionOverrides = {
   DeleteTopics: 1, InitProducerId: 0, AddPartitionsToTxn: 0, AddOffsetsToTxn: 0, EndTxn: 0, TxnOffsetCommit: 0,
   SaslAuthenticate: 0, OffsetCommit: 3, OffsetFetch: 3, JoinGroup: 2, Heartbeat: 1, LeaveGroup: 1, SyncGroup: 1,
   CreatePartitions: 0, DeleteRecords: 0, DescribeConfigs: 0, AlterConfigs: 0, IncrementalAlterConfigs: null,
+  DescribeGroups: 1, ListGroups: 1, DeleteGroups: null, OffsetDelete: null, DescribeCluster: null,
+  DescribeTopicPartitions: null, ConsumerGroupHeartbeat: null,
 }
 
 const KAFKA_4: VersionOverrides = { CreateTopics: [2, 7], DeleteTopics: [1, 5], DescribeConfigs: [1, 4] }
@@ -34,12 +36,16 @@ export const PROFILES: Record<ProfileName, Profile> = {
     release: 2.8,
     versions: {
       Produce: 9, ListOffsets: 6, Metadata: 11, FindCoordinator: 3, ApiVersions: 3, InitProducerId: 4,
-      AddOffsetsToTxn: 3, EndTxn: 3, TxnOffsetCommit: 3,
+      AddOffsetsToTxn: 3, EndTxn: 3, TxnOffsetCommit: 3, DescribeGroups: 5, ListGroups: 4, DescribeCluster: 0,
+      DescribeTopicPartitions: null, ConsumerGroupHeartbeat: null,
     },
   },
   '3.9': {
     release: 3.9,
-    versions: { Produce: 11, Metadata: 12, ApiVersions: 4, EndTxn: 4, TxnOffsetCommit: 4 },
+    versions: {
+      Produce: 11, Metadata: 12, ApiVersions: 4, EndTxn: 4, TxnOffsetCommit: 4, DescribeGroups: 5, DescribeCluster: 1,
+      ConsumerGroupHeartbeat: 0,
+    },
   },
   '4.3': { release: 4.3, versions: { ...KAFKA_4, ApiVersions: 4 } },
   '4.4': { release: 4.4, versions: KAFKA_4 },

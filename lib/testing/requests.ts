@@ -15,6 +15,9 @@ export interface ConnectionInfo {
   principal: string | undefined
 }
 
+/** Hears that a broker has closed a connection, and why. */
+export type CloseListener = (connection: ConnectionInfo, reason: string) => void
+
 /** A batch as a Produce request carried it. */
 export interface OfferedBatch extends Batch {
   /** The topic's name, even where the request gave its id. */

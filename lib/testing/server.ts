@@ -172,6 +172,7 @@ function transportOf(socket: net.Socket): Transport {
   const applyFlow = (): void => void (isWanted && !socket.writableNeedDrain ? socket.resume() : socket.pause())
   socket.on('drain', applyFlow)
   return {
+    remoteAddress: socket.remoteAddress,
     servername: secure?.servername || undefined,
     clientCertificateName: secure?.getPeerCertificate().subject?.CN?.toString(),
     send(bytes) {

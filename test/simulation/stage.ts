@@ -16,6 +16,13 @@ const UNUSED_APIS = {
   DescribeConfigs: null,
   AlterConfigs: null,
   IncrementalAlterConfigs: null,
+  ConsumerGroupHeartbeat: null,
+  DescribeCluster: null,
+  DescribeTopicPartitions: null,
+  DescribeGroups: null,
+  ListGroups: null,
+  DeleteGroups: null,
+  OffsetDelete: null,
 }
 
 /** What the parts of one seed's run share. */

@@ -126,6 +126,10 @@ export function encodeMessage(definition: Definition, version: number, message: 
   function value(field: Field, type: string, given: Struct[string]): Buffer {
     const compact = field.flexibleVersions ? within(field.flexibleVersions, version) : flexible
     const length = (count: number) => (compact ? uvarint(count + 1) : integer(count, type === 'string' ? 2 : 4))
+    const isNullableStruct =
+      field.type === type && !type.startsWith('[]') && field.fields && within(field.nullableVersions, version)
+    if (isNullableStruct)
+      return given === null ? Buffer.of(0xff) : Buffer.concat([Buffer.of(1), struct(field.fields, given)])
     if (given === null) {
       if (!within(field.nullableVersions, version)) throw new Error(`${field.name} cannot be null in v${version}`)
       return length(-1)

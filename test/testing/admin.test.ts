@@ -1,6 +1,8 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { batchOf, connect, nameOf, type RawClient } from './raw-client.ts'
+import { offeredApis, PROFILES } from '../../lib/testing/profiles.ts'
+import { MESSAGES } from '../../lib/testing/wire/messages.ts'
+import { batchOf, connect, nameOf, RawClient } from './raw-client.ts'
 
 const TOPIC = 2
 const [SET, DELETE, APPEND] = [0, 1, 2]
@@ -105,6 +107,60 @@ test('an offset committed without metadata comes back with empty text, and over 
   assert.equal(client.ask('OffsetFetch', 7, { groupId: 'readers' }).topics[0].partitions, [
     { partition: 0, offset: 5n, leaderEpoch: 3, metadata: '', errorCode: 0 },
   ])
+})
+
+test('a group is listed by its coordinator alone, and asking about one does not create it', () => {
+  const { cluster, client } = connect({ brokers: 2 })
+  cluster.moveCoordinator(1)
+  cluster.setGroupMember('readers', { generationId: 1, memberId: 'a' })
+  client.ask('OffsetFetch', 7, { groupId: 'strangers' })
+
+  const listed = [client, new RawClient(cluster, 2)].map((each) => each.ask('ListGroups', 5, {}).groups)
+
+  assert.equal(listed, [[{ groupId: 'readers', protocolType: 'consumer', state: 'Stable', type: 'classic' }], []])
+})
+
+test("a topic's partitions are described a page at a time", () => {
+  const { client } = connect({ topics: { b: 2, a: 3, c: 1 } })
+  const pages: string[] = []
+
+  for (let cursor = null; pages.length === 0 || cursor !== null; ) {
+    const answer = client.ask('DescribeTopicPartitions', 0, { partitionLimit: 2, cursor })
+    pages.push(answer.topics.flatMap(({ name, partitions }) => partitions.map((each) => name + each.partition)).join())
+    cursor = answer.cursor
+  }
+
+  assert.equal(pages, ['a0,a1', 'a2,b0', 'b1,c0'])
+})
+
+test('a consumer that wants KIP-848 is refused with the remedy, and keeps its connection', () => {
+  const { cluster, client } = connect()
+
+  const { errorCode, errorMessage } = client.ask('ConsumerGroupHeartbeat', 1, { groupId: 'readers' })
+
+  assert.is(nameOf(errorCode), 'UNSUPPORTED_VERSION')
+  for (const text of [errorMessage, cluster.protocolErrors[0]]) assert.match(text, 'group.protocol=classic')
+  assert.is(client.state, 'open')
+})
+
+test('no profile offers a version that it cannot serve as the highest of an API', () => {
+  for (const [profile, about] of Object.entries(PROFILES)) {
+    for (const { name, max } of offeredApis(about, {}).values()) {
+      const [lowest, highest] = MESSAGES[name].versions
+      assert.ok(max >= lowest && max <= highest, `${profile} offers ${name} v${max}`)
+    }
+  }
+})
+
+test('a listener hears once why a connection was closed', () => {
+  const { cluster, client } = connect()
+  const reasons: string[] = []
+  cluster.onClose((connection, reason) => reasons.push(`${connection.id}: ${reason}`))
+
+  client.send('Produce', 5, { acks: 0, topics: [{ name: 'absent', partitions: [{ records: batchOf(['a']) }] }] })
+  cluster.dropConnections()
+
+  assert.equal(reasons, ['1: a write with acks=0 failed, and has no reply to say so'])
 })
 
 test.run()

@@ -23,6 +23,9 @@ function objectionToReplicas({ world }: Call, assignments: number[][], replicati
 function create(call: Call, asked: Asked, validateOnly: boolean): Created {
   const { topology, settings, denied } = call.world
   if (denied.topic.has(asked.name)) return { errorCode: CODE.TOPIC_AUTHORIZATION_FAILED }
+  if (topology.topics.has(asked.name)) {
+    return { errorCode: CODE.TOPIC_ALREADY_EXISTS, errorMessage: `Topic '${asked.name}' already exists.` }
+  }
   const defaults = settings.topicDefaults
   const assignments = asked.assignments.toSorted((a, b) => a.partition - b.partition).map(({ brokers }) => brokers)
   const partitions = assignments.length || (asked.partitions === -1 ? defaults.partitions : asked.partitions)

@@ -1,5 +1,6 @@
 import type { FaultDetail } from '../faults.ts'
 import type { SaslSession } from '../sasl/session.ts'
+import type { Client } from '../state/membership.ts'
 import type { Partition } from '../state/partition.ts'
 import type { Broker } from '../state/topology.ts'
 import type { World } from '../state/world.ts'
@@ -11,8 +12,11 @@ export interface Call {
   readonly world: World
   readonly broker: Broker
   readonly version: number
+  readonly client: Client
   readonly fault: FaultDetail
   readonly sasl: SaslSession
+  /** Adds to the cluster's `protocolErrors`. */
+  complain(fault: string): void
 }
 
 /** How one item of a request went. */

@@ -21,6 +21,9 @@ const RESOURCE = { topic: 2, broker: 4 } as const
 const SOURCE = { topic: 1, staticBroker: 4, default: 5 } as const
 const OPERATION = { set: 0, delete: 1, append: 2, subtract: 3 } as const
 
+/** These have no default of their own, so Kafka does not list them as a topic's synonyms. */
+const UNSET_ON_BROKERS = /^log\.(flush\.interval|roll|roll\.jitter|retention)\.ms$/
+
 interface Resource {
   readonly resourceType: number
   readonly resourceName: string
@@ -53,7 +56,8 @@ export function describeTopicConfigs(world: World, overrides: Overrides): Descri
     const text = overrides.get(name)
     const own = text === undefined ? [] : [{ name, value: normalised(config, text), source: SOURCE.topic }]
     const chain = [...own, ...inherited(world, config, config.synonym ?? name)]
-    return { ...chain[0], name, type: config.values.type, synonyms: config.synonym ? chain : own }
+    const hasSynonym = config.synonym !== undefined && !UNSET_ON_BROKERS.test(config.synonym)
+    return { ...chain[0], name, type: config.values.type, synonyms: hasSynonym ? chain : own }
   })
 }
 

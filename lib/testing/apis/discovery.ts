@@ -3,6 +3,10 @@ import { CODE } from '../wire/error-codes.ts'
 import type { RequestBody, ResponseBody } from '../wire/messages.ts'
 import { type Call, type Handler, injectedError, judgeCoordinator } from './call.ts'
 
+/** The type of endpoint that is not a controller's. */
+const BROKERS = 1
+/** `max.request.partition.size.limit`. */
+const MAX_PARTITIONS_IN_PAGE = 2000
 const SOFTWARE_LABEL = /^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$/
 
 /** KIP-1242: a client may say which broker of which cluster it means to reach. It must give both or neither. */
@@ -75,6 +79,26 @@ function describeTopic(call: Call, name: string, mayCreate: boolean): TopicAnswe
   return { name, errorCode: settings.profile.release < 3 ? CODE.LEADER_NOT_AVAILABLE : CODE.UNKNOWN_TOPIC_OR_PARTITION }
 }
 
+/** Topics in order of name, a page of partitions at a time. */
+export const DescribeTopicPartitions: Handler<'DescribeTopicPartitions'> = (request, call, reply) => {
+  const { topology, denied } = call.world
+  const from = request.cursor ?? { name: '', partition: 0 }
+  const asked = request.topics.map(({ name }) => name)
+  const names = asked.length > 0 ? asked : [...topology.topics.keys()].filter((name) => !denied.topic.has(name))
+  const topics: TopicAnswer[] = []
+  let room = Math.min(Math.max(request.partitionLimit, 1), MAX_PARTITIONS_IN_PAGE)
+  for (const name of [...new Set(names)].filter((each) => each >= from.name).sort()) {
+    if (room === 0) return reply({ topics, cursor: { name, partition: 0 } })
+    const { partitions = [], ...topic } = describeTopic(call, name, false)
+    const start = name === from.name ? Math.max(from.partition, 0) : 0
+    const page = partitions.slice(start, start + room)
+    topics.push({ ...topic, partitions: page })
+    if (start + room < partitions.length) return reply({ topics, cursor: { name, partition: start + room } })
+    room -= page.length
+  }
+  return reply({ topics })
+}
+
 export const FindCoordinator: Handler<'FindCoordinator'> = ({ key, keys, keyType }, call, reply) => {
   const find = (wanted: string) => {
     const coordinator = call.world.topology.coordinatorOf(wanted)
@@ -86,4 +110,12 @@ export const FindCoordinator: Handler<'FindCoordinator'> = ({ key, keys, keyType
     return { key: wanted, errorCode, ...endpoint }
   }
   reply(call.version < 4 ? find(key) : { coordinators: keys.map(find) })
+}
+
+export const DescribeCluster: Handler<'DescribeCluster'> = ({ endpointType }, call, reply) => {
+  const { topology, settings } = call.world
+  const errorCode = injectedError(call) || (endpointType === BROKERS ? CODE.NONE : CODE.MISMATCHED_ENDPOINT_TYPE)
+  if (errorCode !== CODE.NONE) return reply({ errorCode })
+  const brokers = topology.endpoints()
+  return reply({ clusterId: settings.clusterId, controllerId: brokers[0]?.nodeId ?? -1, brokers })
 }

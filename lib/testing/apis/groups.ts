@@ -18,7 +18,7 @@ function coordinated(call: Call, groupId: string): Group | number {
 export const JoinGroup: Handler<'JoinGroup'> = (request, call, reply) => {
   const group = coordinated(call, request.groupId)
   if (typeof group === 'number') reply({ errorCode: group })
-  else group.membership.join(request, reply)
+  else group.membership.join(request, call.client, reply)
 }
 
 export const SyncGroup: Handler<'SyncGroup'> = (request, call, reply) => {
@@ -35,6 +35,16 @@ export const Heartbeat: Handler<'Heartbeat'> = (request, call, reply) => {
 export const LeaveGroup: Handler<'LeaveGroup'> = (request, call, reply) => {
   const group = coordinated(call, request.groupId)
   reply({ errorCode: typeof group === 'number' ? group : group.membership.leave(request.memberId) })
+}
+
+/**
+ * Refuses KIP-848, as a broker does that has it turned off. The API is offered only for that: where it is missing,
+ * librdkafka waits for ever and says nothing.
+ */
+export const ConsumerGroupHeartbeat: Handler<'ConsumerGroupHeartbeat'> = (_request, call, reply) => {
+  const errorMessage = 'The consumer group protocol of KIP-848 is not served here. Set group.protocol=classic.'
+  call.complain(errorMessage)
+  reply({ errorCode: injectedError(call) || CODE.UNSUPPORTED_VERSION, errorMessage })
 }
 
 export const OffsetCommit: Handler<'OffsetCommit'> = (request, call, reply) => {

@@ -2,9 +2,18 @@ import type { ApiName } from '../wire/messages.ts'
 import { CreatePartitions, CreateTopics, DeleteRecords, DeleteTopics } from './admin.ts'
 import { type Handler, injectedError } from './call.ts'
 import { AlterConfigs, DescribeConfigs, IncrementalAlterConfigs } from './configs.ts'
-import { ApiVersions, FindCoordinator, Metadata } from './discovery.ts'
+import { ApiVersions, DescribeCluster, DescribeTopicPartitions, FindCoordinator, Metadata } from './discovery.ts'
 import { Fetch, ListOffsets } from './fetch.ts'
-import { Heartbeat, JoinGroup, LeaveGroup, OffsetCommit, OffsetFetch, SyncGroup } from './groups.ts'
+import { DeleteGroups, DescribeGroups, ListGroups, OffsetDelete } from './group-admin.ts'
+import {
+  ConsumerGroupHeartbeat,
+  Heartbeat,
+  JoinGroup,
+  LeaveGroup,
+  OffsetCommit,
+  OffsetFetch,
+  SyncGroup,
+} from './groups.ts'
 import { Produce } from './produce.ts'
 import { AddOffsetsToTxn, AddPartitionsToTxn, EndTxn, InitProducerId, TxnOffsetCommit } from './transactions.ts'
 
@@ -30,9 +39,16 @@ export const HANDLERS: { readonly [Api in ApiName]: Handler<Api> } = {
   JoinGroup,
   SyncGroup,
   Heartbeat,
+  ConsumerGroupHeartbeat,
   LeaveGroup,
   OffsetCommit,
   OffsetFetch,
+  DescribeCluster,
+  DescribeTopicPartitions,
+  DescribeGroups,
+  ListGroups,
+  DeleteGroups,
+  OffsetDelete,
   SaslHandshake: ({ mechanism }, call, reply) => reply(call.sasl.handshake(mechanism, injectedError(call))),
   SaslAuthenticate: ({ message }, call, reply) => call.sasl.authenticate(message, injectedError(call), reply),
 }

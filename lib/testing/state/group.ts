@@ -34,14 +34,33 @@ function keyOf(topic: string, partition: number): string {
 
 /** A consumer group: its members and its offsets. */
 export class Group {
-  readonly membership: Membership
+  membership: Membership
+  readonly #environment: Environment
   readonly #committed = new Map<string, Logged>()
   /** By producer id: offsets whose transaction has not ended. */
   readonly #pending = new Map<bigint, Map<string, Logged>>()
   #commitCount = 0
 
   constructor(environment: Environment) {
+    this.#environment = environment
     this.membership = new Membership(environment)
+  }
+
+  /** Asking about a group does not make it exist. A member or a commit does. */
+  get exists(): boolean {
+    return this.#commitCount > 0 || this.membership.wasJoined
+  }
+
+  /** Empties it in place, because an open transaction may still hold it. */
+  delete(): void {
+    this.membership = new Membership(this.#environment)
+    this.#committed.clear()
+    this.#pending.clear()
+    this.#commitCount = 0
+  }
+
+  forgetOffset(topic: string, partition: number): void {
+    for (const offsets of [this.#committed, ...this.#pending.values()]) offsets.delete(keyOf(topic, partition))
   }
 
   offsets(): GroupOffset[] {

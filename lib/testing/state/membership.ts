@@ -9,7 +9,24 @@ export interface MemberClaim {
   readonly groupInstanceId: string | null
 }
 
+/** Where a request comes from, as DescribeGroups shows it. */
+export interface Client {
+  readonly clientId: string
+  readonly clientHost: string
+}
+
+/** A group as DescribeGroups shows it. */
+export interface GroupView {
+  readonly state: string
+  readonly protocolType: string
+  readonly protocol: string
+  readonly members: (Partial<Client> & Omit<MemberClaim, 'generationId'> & { metadata?: Buffer; assignment?: Buffer })[]
+}
+
+const STATE_NAMES = { stable: 'Stable', joining: 'PreparingRebalance', syncing: 'CompletingRebalance' } as const
+
 interface Member {
+  readonly client?: Client
   readonly memberId: string
   readonly groupInstanceId: string | null
   join: RequestBody<'JoinGroup'> | null
@@ -26,10 +43,37 @@ export class Membership {
   #generationId = 0
   #phase: 'stable' | 'joining' | 'syncing' = 'stable'
   #leader: Member | undefined
+  /** It outlives the members. `null` until the first joins. */
+  #protocolType: string | null = null
+  #protocol = ''
   #cancelRebalance: (() => void) | undefined
 
   constructor(environment: Environment) {
     this.#environment = environment
+  }
+
+  get wasJoined(): boolean {
+    return this.#protocolType !== null
+  }
+
+  /** As in Kafka, the protocol and what the members hold are shown only while the group is stable. */
+  describe(): GroupView {
+    const state = this.#members.size === 0 ? 'Empty' : STATE_NAMES[this.#phase]
+    const isStable = state === 'Stable'
+    const members = Array.from(this.#members.values(), (member) => {
+      const { memberId, groupInstanceId, client, assignment } = member
+      return {
+        memberId,
+        groupInstanceId,
+        ...client,
+        ...(isStable && { metadata: this.#metadataOf(member), assignment }),
+      }
+    })
+    return { state, protocolType: this.#protocolType ?? '', protocol: isStable ? this.#protocol : '', members }
+  }
+
+  #metadataOf({ join }: Member): Buffer | undefined {
+    return join?.protocols.find(({ name }) => name === this.#protocol)?.metadata
   }
 
   /** Stands in for consumers that a test does not run. */
@@ -38,6 +82,7 @@ export class Membership {
     this.#cancelRebalance?.()
     this.#members.set(memberId, { memberId, groupInstanceId, join: null })
     this.#generationId = generationId
+    this.#protocolType = 'consumer'
     this.#phase = 'stable'
   }
 
@@ -63,7 +108,7 @@ export class Membership {
     )
   }
 
-  join(request: RequestBody<'JoinGroup'>, answer: (response: ResponseBody<'JoinGroup'>) => void): void {
+  join(request: RequestBody<'JoinGroup'>, client: Client, answer: (response: ResponseBody<'JoinGroup'>) => void): void {
     const { groupInstanceId } = request
     const errorCode = this.#judgeJoin(request)
     if (errorCode !== CODE.NONE) {
@@ -72,8 +117,10 @@ export class Membership {
     }
     const predecessor = request.memberId === '' ? this.#holderOf(groupInstanceId) : undefined
     if (predecessor) this.#remove(predecessor, CODE.FENCED_INSTANCE_ID)
-    const memberId = request.memberId || `member-${randomHex(this.#environment)}`
-    const member: Member = this.#members.get(memberId) ?? { memberId, groupInstanceId, join: null }
+    const memberId =
+      request.memberId || `${(groupInstanceId ?? client.clientId).slice(0, 1000)}-${randomHex(this.#environment)}`
+    const member: Member = this.#members.get(memberId) ?? { memberId, groupInstanceId, client, join: null }
+    this.#protocolType = request.protocolType
     this.#members.set(memberId, member)
     member.cancelSession?.()
     member.answerJoin?.({ errorCode: CODE.REBALANCE_IN_PROGRESS })
@@ -118,8 +165,9 @@ export class Membership {
     this.#phase = this.#leader ? 'syncing' : 'stable'
     if (!this.#leader?.join) return
     const protocol = this.#sharedProtocol(this.#leader.join)
-    const roster = members.map(({ memberId, groupInstanceId, join }) => {
-      return { memberId, groupInstanceId, metadata: join?.protocols.find(({ name }) => name === protocol)?.metadata }
+    this.#protocol = protocol ?? ''
+    const roster = members.map((member) => {
+      return { memberId: member.memberId, groupInstanceId: member.groupInstanceId, metadata: this.#metadataOf(member) }
     })
     const leaderId = this.#leader.memberId
     for (const member of members) {

@@ -1,6 +1,7 @@
 import {
   array,
   bool,
+  bytes,
   int8,
   int16,
   int32,
@@ -9,6 +10,7 @@ import {
   message,
   nullableArray,
   nullableString,
+  nullableStruct,
   since,
   string,
   struct,
@@ -116,4 +118,101 @@ export const IncrementalAlterConfigs = message(
     validateOnly: bool,
   },
   altered,
+)
+
+/** The value that says no operations were asked for. */
+const NOT_ASKED = -(2 ** 31)
+
+export const DescribeCluster = message(
+  { key: 60, versions: [0, 2], flexibleFrom: 0 },
+  { includeOperations: bool, endpointType: since(1, int8, 1), includeFenced: since(2, bool) },
+  {
+    throttleMs: int32,
+    ...outcome,
+    endpointType: since(1, int8, 1),
+    clusterId: string,
+    controllerId: int32,
+    brokers: list({ nodeId: int32, host: string, port: int32, rack: nullableString, isFenced: since(2, bool) }),
+    operations: since(0, int32, NOT_ASKED),
+  },
+)
+
+const cursor = nullableStruct({ name: string, partition: int32 })
+
+export const DescribeTopicPartitions = message(
+  { key: 75, versions: [0, 0], flexibleFrom: 0 },
+  { topics: list({ name: string }), partitionLimit: int32, cursor },
+  {
+    throttleMs: int32,
+    topics: list({
+      errorCode: int16,
+      name: nullableString,
+      id: uuid,
+      isInternal: bool,
+      partitions: list({
+        errorCode: int16,
+        partition: int32,
+        leader: int32,
+        leaderEpoch: int32,
+        replicas: array(int32),
+        inSyncReplicas: array(int32),
+        eligibleLeaders: since(0, nullableArray(int32), []),
+        lastKnownEligibleLeaders: since(0, nullableArray(int32), []),
+        offlineReplicas: array(int32),
+      }),
+      operations: since(0, int32, NOT_ASKED),
+    }),
+    cursor,
+  },
+)
+
+export const DescribeGroups = message(
+  { key: 15, versions: [0, 6], flexibleFrom: 5 },
+  { groupIds: array(string), includeOperations: since(3, bool) },
+  {
+    throttleMs: since(1, int32),
+    groups: list({
+      errorCode: int16,
+      errorMessage: since(6, nullableString),
+      groupId: string,
+      state: string,
+      protocolType: string,
+      protocol: string,
+      members: list({
+        memberId: string,
+        groupInstanceId: since(4, nullableString),
+        clientId: string,
+        clientHost: string,
+        metadata: bytes,
+        assignment: bytes,
+      }),
+      operations: since(3, int32, NOT_ASKED),
+    }),
+  },
+)
+
+export const ListGroups = message(
+  { key: 16, versions: [0, 5], flexibleFrom: 3 },
+  { states: since(4, array(string)), types: since(5, array(string)) },
+  {
+    throttleMs: since(1, int32),
+    errorCode: int16,
+    groups: list({ groupId: string, protocolType: string, state: since(4, string), type: since(5, string) }),
+  },
+)
+
+export const DeleteGroups = message(
+  { key: 42, versions: [0, 2], flexibleFrom: 2 },
+  { groupIds: array(string) },
+  { throttleMs: int32, groups: list({ groupId: string, errorCode: int16 }) },
+)
+
+export const OffsetDelete = message(
+  { key: 47, versions: [0, 0] },
+  { groupId: string, topics: list({ name: string, partitions: array(int32) }) },
+  {
+    errorCode: int16,
+    throttleMs: int32,
+    topics: list({ name: string, partitions: list({ partition: int32, errorCode: int16 }) }),
+  },
 )

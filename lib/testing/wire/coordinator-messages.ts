@@ -10,10 +10,12 @@ import {
   message,
   nullableArray,
   nullableString,
+  nullableStruct,
   since,
   string,
   struct,
   until,
+  uuid,
 } from './schema.ts'
 
 const producer = { transactionalId: string, producerId: int64, producerEpoch: int16 }
@@ -156,4 +158,31 @@ export const SyncGroup = message(
   { key: 14, versions: [0, 3] },
   { ...member, assignments: list({ memberId: string, assignment: bytes }) },
   { ...plainAnswer, assignment: bytes },
+)
+
+const ownedPartitions = struct({ topicId: uuid, partitions: array(int32) })
+
+export const ConsumerGroupHeartbeat = message(
+  { key: 68, versions: [0, 1], flexibleFrom: 0 },
+  {
+    groupId: string,
+    memberId: string,
+    memberEpoch: int32,
+    groupInstanceId: nullableString,
+    rack: nullableString,
+    rebalanceTimeoutMs: int32,
+    topics: nullableArray(string),
+    topicPattern: since(1, nullableString),
+    assignor: nullableString,
+    owned: nullableArray(ownedPartitions),
+  },
+  {
+    throttleMs: int32,
+    errorCode: int16,
+    errorMessage: nullableString,
+    memberId: nullableString,
+    memberEpoch: int32,
+    heartbeatIntervalMs: int32,
+    assignment: nullableStruct({ topics: array(ownedPartitions) }),
+  },
 )

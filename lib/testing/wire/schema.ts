@@ -222,6 +222,19 @@ function writeTag(to: ByteWriter, tag: number, content: Buffer): void {
   to.append(content)
 }
 
+/** A struct behind a byte that says whether it is there. */
+export function nullableStruct<S extends Shape>(shape: S): Field<Struct<S> | null> {
+  const present = struct(shape)
+  return {
+    fallback: null,
+    read: (from, dialect) => (int8.read(from, dialect) < 0 ? null : present.read(from, dialect)),
+    write(to, value, dialect) {
+      int8.write(to, value === null ? -1 : 1, dialect)
+      if (value !== null) present.write(to, value, dialect)
+    },
+  }
+}
+
 export function list<S extends Shape>(shape: S): Field<Struct<S>[]> {
   return array(struct(shape))
 }

@@ -55,20 +55,8 @@ export function program(name: Program): string {
 export async function installProgram(name: Program): Promise<string> {
   const { conda, debian }: Source = SOURCES[name]
   if (findProgram(name)) return program(name)
-  const [micromamba] = onPath('micromamba')
-  if (micromamba) {
-    await cached(`programs/${name}`, async (folder) => {
-      await runProgram(micromamba, [
-        'create',
-        '-qy',
-        '-p',
-        folder,
-        '--override-channels',
-        '-c',
-        'conda-forge',
-        ...conda,
-      ])
-    })
+  if (onPath('micromamba').length > 0) {
+    await installFromConda(name, conda)
   } else if (debian && onPath('apt-get').length > 0 && process.getuid?.() === 0) {
     await runProgram('apt-get', ['update', '-q'])
     await runProgram('apt-get', ['install', '-qy', '--no-install-recommends', debian])
@@ -77,6 +65,22 @@ export async function installProgram(name: Program): Promise<string> {
   }
   found.delete(name)
   return program(name)
+}
+
+/** Installs conda-forge's packages into the cache unless they are there, and gives their prefix. */
+export function installFromConda(name: string, packages: string[]): Promise<string> {
+  return cached(`programs/${name}`, async (folder) => {
+    await runProgram('micromamba', [
+      'create',
+      '-qy',
+      '-p',
+      folder,
+      '--override-channels',
+      '-c',
+      'conda-forge',
+      ...packages,
+    ])
+  })
 }
 
 function onPath(command: string): string[] {
