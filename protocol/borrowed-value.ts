@@ -10,6 +10,8 @@ const X_TO_THE_8 = 1 << 23
 /** The value of a batch's only record, which stays in its caller's buffer. The batch's own buffer holds all the rest. */
 export class BorrowedValue {
   readonly length: number
+  /** Its caller has the buffer back. */
+  isKept = false
   #value: Uint8Array
   /** Where the value belongs in the batch's own bytes, and where those end. */
   readonly #at: number
@@ -45,7 +47,8 @@ export class BorrowedValue {
 
   /** Copies the value after all, so that its caller may have the buffer back. */
   keep(): void {
-    if (!this.isLost) this.#value = Uint8Array.prototype.slice.call(this.#value)
+    if (!this.isLost && !this.isKept) this.#value = Uint8Array.prototype.slice.call(this.#value)
+    this.isKept = true
   }
 
   /** The whole batch. Zeros stand in for a lost value, so that the request around it keeps its form. */

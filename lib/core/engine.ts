@@ -18,6 +18,7 @@ import type { EventSink, Runtime } from './runtime.ts'
 import { NEVER, Scheduler } from './scheduler.ts'
 import { Compressor } from './sender/compressor.ts'
 import { Idempotence } from './sender/idempotence.ts'
+import { Loans } from './sender/loans.ts'
 import type { ProducerIdSource } from './sender/producer-id-source.ts'
 import { Sender } from './sender/sender.ts'
 import { Sequencers } from './sender/sequencers.ts'
@@ -112,7 +113,7 @@ export class Engine {
     this.transactions = transactionalId === null ? null : new TransactionManager(transactionalId, idContext)
     const producerIds = this.transactions ?? (idempotent ? new Idempotence(idContext) : null)
     const compressor = new Compressor(runtime, accumulator)
-    const context = { runtime, brokers, metadata, store, compressor, producerIds }
+    const context = { runtime, brokers, metadata, store, compressor, producerIds, loans: new Loans() }
     this.#sender = new Sender(context)
     this.#sequencers = new Sequencers(context, accumulator, this.#sender, (batch, result) =>
       this.#complete(batch, result),

@@ -127,4 +127,37 @@ test('a value that timed out, and that later batches depend on, is sent on from 
   assert.equal(cluster.values('orders'), ['first', 'b'.repeat(LARGE_BYTES), 'next'])
 })
 
+test('a socket that still reads a value is closed when its record fails, so that later records get through', async () => {
+  const { producer, deliver, failure, network, cluster } = await warmOrders({
+    ...NO_COPY,
+    network: { windowBytes: 1000 },
+  })
+  const value = large('b')
+  const [link] = network.openLinks
+  const heal = network.blackHole()
+
+  await failure(producer.scope({ deliveryTimeoutMs: 100 }).send({ topic: 'orders', value }))
+  structuredClone(value.buffer, { transfer: [value.buffer as ArrayBuffer] })
+  assert.not.ok(network.openLinks.has(link))
+  heal()
+
+  await deliver(['next'])
+  assert.equal(cluster.values('orders'), ['first', 'next'])
+})
+
+test('the buffer of an aborted send may be reused, though the record goes on', async () => {
+  const { producer, runUntil, failure, cluster } = await warmOrders(NO_COPY)
+  const [value, controller] = [large('b'), new AbortController()]
+  const refusal = cluster.onNext('Produce', { error: 'NOT_ENOUGH_REPLICAS' })
+  const sent = producer.send({ topic: 'orders', value }, { signal: controller.signal })
+  await runUntil(refusal.struck)
+
+  controller.abort()
+  await failure(sent)
+  value.fill('X')
+  await runUntil(producer.flush())
+
+  assert.is(cluster.values('orders')[1], 'b'.repeat(LARGE_BYTES))
+})
+
 test.run()

@@ -120,6 +120,8 @@ export class Accumulator {
   seal(batch: Batch): void {
     const { queue } = batch
     batch.phase = 'sealed'
+    // A broker that has forgotten the producer would take the batch behind a probe that it refuses.
+    batch.travelsAlone ||= queue.topic.sizer.isProbe(batch)
     queue.open = null
     queue.usualBytes = batch.rawBytes
     if (queue === queue.topic.sticky) queue.topic.stickyBytes += batch.rawBytes

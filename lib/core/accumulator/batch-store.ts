@@ -58,10 +58,10 @@ export class BatchStore {
   ): Batch {
     const { topic } = queue
     const size = sizeAlone(record)
+    const isUsual = this.budget.isHalfFull && admitBytes !== null
+    const limitBytes = isUsual ? topic.sizer.usualBatchBytes : topic.sizer.batchLimitBytes
     const thrifty = topic.heldBytes > topic.pendingBytes * 2 + MAX_SPARE_BYTES
-    const wantedBytes = thrifty
-      ? size
-      : Math.min(topic.sizer.batchLimitBytes, queue.usualBytes + (queue.usualBytes >> 3))
+    const wantedBytes = thrifty ? size : Math.min(limitBytes, queue.usualBytes + (queue.usualBytes >> 3))
     // A record that was accepted before is decoded from our own memory, so there is nothing to borrow.
     const borrowedBytes = admitBytes !== null && lendsValue(queue, record) ? record.valueBytes : 0
     const otherBytes = BATCH_OVERHEAD_BYTES + borrowedBytes
@@ -82,7 +82,7 @@ export class BatchStore {
       batch.count = 1
       topic.pendingBytes += size
     } else {
-      batch.limitBytes = admitBytes === null ? topic.sizer.batchLimitBytes : topic.sizer.opened(batch)
+      batch.limitBytes = admitBytes === null || isUsual ? limitBytes : topic.sizer.opened(batch)
       topic.pendingBytes += batch.rawBytes
       this.#append(batch, record, size)
     }

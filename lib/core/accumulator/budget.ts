@@ -26,12 +26,16 @@ export class Budget {
     this.commonBytes = Math.floor((maxBytes / 8) * 7)
   }
 
+  get isHalfFull(): boolean {
+    return this.heldBytes * 2 > this.#maxBytes
+  }
+
   /** Whether a writer to this topic should wait. */
   isCongested(topic: Topic): boolean {
     return (
       topic.pendingBytes > topic.sizer.windowBytes ||
       topic.lateQueues > 0 ||
-      (this.heldBytes * 2 > this.#maxBytes && topic.heldBytes > topic.sizer.batchLimitBytes)
+      (this.isHalfFull && topic.heldBytes > topic.sizer.usualBatchBytes)
     )
   }
 
@@ -39,7 +43,7 @@ export class Budget {
     const { topic } = queue
     const total = this.heldBytes + bytes + (topic.heldBytes === 0 ? this.#nextTopicBytes() : 0)
     if (total <= this.commonBytes) return true
-    const entitled = topic.settings.highPriority || queue.heldBytes < topic.sizer.batchLimitBytes
+    const entitled = topic.settings.highPriority || queue.heldBytes < topic.sizer.usualBatchBytes
     return entitled && total <= this.#maxBytes && topic.reservedBytes + bytes <= this.#maxBytes / 16
   }
 

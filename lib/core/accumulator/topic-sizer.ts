@@ -41,6 +41,8 @@ export interface SizedBatch {
 export class TopicSizer {
   /** The size at which a batch is sealed. */
   batchLimitBytes: number
+  /** The size that needs no backlog, and that serves whenever memory is short. */
+  usualBatchBytes: number
   /** The pending bytes above which a writer should wait. */
   windowBytes: number
   /** How the last period with a backlog went. */
@@ -56,6 +58,7 @@ export class TopicSizer {
   #wantsLargeBatches = false
   /** The one batch that may pass `#provenBytes`. */
   #probe: SizedBatch | null = null
+  #probeAtMs = 0
   #peakPendingBytes = 0
   #awaitedCompression = false
   #deliveredAtMs = 0
@@ -76,13 +79,16 @@ export class TopicSizer {
     )
     const fit = (bytes: number): number => Math.max(1, Math.min(bytes, fitBytes))
     this.#provenBytes = fit(batchBytes === 'auto' ? DEFAULT_BATCH_BYTES : batchBytes)
+    const grownBytes = fit(Math.min(MAX_GROWN_BATCH_BYTES, Math.floor(maxBufferBytes / 64)))
     // A probe may be refused or cut off, and only with idempotence can it then be sent again in safety.
-    this.#maxBatchBytes = batchBytes === 'auto' && idempotent ? fit(MAX_GROWN_BATCH_BYTES) : this.#provenBytes
+    this.#maxBatchBytes =
+      batchBytes === 'auto' && idempotent ? Math.max(this.#provenBytes, grownBytes) : this.#provenBytes
     this.#ceilingBytes = this.#maxBatchBytes
     this.#maxWindowBytes = Math.min(MAX_WINDOW_BYTES, maxBufferBytes / 4)
     this.#settings = settings
     this.#period = new Period(clock)
     this.batchLimitBytes = this.#provenBytes
+    this.usualBatchBytes = this.#provenBytes
     this.windowBytes = highWaterMarkBytes === 'auto' ? USUAL_WINDOW_BYTES : highWaterMarkBytes
   }
 
@@ -93,9 +99,20 @@ export class TopicSizer {
 
   /** Gives a new batch its limit. */
   opened(batch: SizedBatch): number {
-    if (!this.#wantsLargeBatches || this.#probe !== null) return this.batchLimitBytes
+    if (!this.#wantsLargeBatches || this.#probe !== null || batch.acceptedAtMs < this.#probeAtMs)
+      return this.batchLimitBytes
     if (this.batchLimitBytes < this.#ceilingBytes) this.#probe = batch
     return this.#ceilingBytes
+  }
+
+  /** Whether the batch is larger than any that the topic is known to take. */
+  isProbe(batch: SizedBatch): boolean {
+    return batch === this.#probe && batch.rawBytes > this.#provenBytes
+  }
+
+  /** A probe could not be risked, and the next would fare no better. */
+  pauseProbes(nowMs: number): void {
+    this.#probeAtMs = nowMs + MEMORY_MS
   }
 
   closed(batch: SizedBatch): void {
@@ -129,7 +146,7 @@ export class TopicSizer {
 
   /** A batch is stored, `attemptMs` after it was last sent. `pendingBytes` still includes it. */
   delivered(batch: SizedBatch, nowMs: number, attemptMs: number, pendingBytes: number, partitionCount: number): void {
-    if (batch === this.#probe && batch.rawBytes > this.#provenBytes) {
+    if (this.isProbe(batch)) {
       // Records seldom fill a batch to the last byte.
       this.#provenBytes = batch.rawBytes > this.#ceilingBytes * 0.9 ? this.#ceilingBytes : batch.rawBytes
       this.#setBatchLimit()
@@ -193,8 +210,8 @@ export class TopicSizer {
   }
 
   #setBatchLimit(): void {
-    const isUsual = this.#settings.batchBytes === 'auto' && !this.#wantsLargeBatches
-    const wantedBytes = isUsual ? Math.min(DEFAULT_BATCH_BYTES, this.#provenBytes) : this.#provenBytes
-    this.batchLimitBytes = Math.min(wantedBytes, this.#ceilingBytes)
+    const mostBytes = Math.min(this.#provenBytes, this.#ceilingBytes)
+    this.usualBatchBytes = this.#settings.batchBytes === 'auto' ? Math.min(DEFAULT_BATCH_BYTES, mostBytes) : mostBytes
+    this.batchLimitBytes = this.#wantsLargeBatches ? mostBytes : this.usualBatchBytes
   }
 }

@@ -10,6 +10,7 @@ import { unsupported } from '../cluster/handshake.ts'
 import type { Compressor } from './compressor.ts'
 import type { Answer } from './connection-scaler.ts'
 import { HangUpJudge, isSuspect } from './hang-ups.ts'
+import type { Loans } from './loans.ts'
 import { readLog } from './log-reader.ts'
 import type { Pacer } from './pacer.ts'
 import type { PartitionSequencer } from './partition-sequencer.ts'
@@ -28,6 +29,7 @@ const AUTO_LINGER_MS = 5
 export interface SenderContext extends ResponseContext {
   readonly store: BatchStore
   readonly compressor: Compressor
+  readonly loans: Loans
 }
 
 export interface BrokerQueueOwner {
@@ -209,7 +211,8 @@ export class BrokerQueue {
       else if (batch.borrowed?.isLost && batch.identity === null) {
         sequencer.giveUp(batch, changedValue())
         sequencer.touch()
-      } else if (producerIds !== null && !metadata.checks.passes(connection, sequencer.topicMetadata)) continue
+      } else if (batch.count > 1 && this.#gate.isRashProbe(batch)) sequencer.cutProbe(batch)
+      else if (producerIds !== null && !metadata.checks.passes(connection, sequencer.topicMetadata)) continue
       else if (draft.version >= FIRST_TOPIC_ID_VERSION && sequencer.topicMetadata.id === null) {
         return this.#fill(connection, FIRST_TOPIC_ID_VERSION - 1)
       } else if (!compressor.compress(batch)) {
@@ -256,6 +259,7 @@ export class BrokerQueue {
     for (const { sequencer, batch } of draft.attempts) {
       sequencer.begin(batch)
       store.hold(batch)
+      if (batch.borrowed?.isKept === false) this.#context.loans.lend(batch, connection)
       // To the back of the line, so that every partition gets its turn.
       this.#ready.delete(sequencer)
       if (sequencer.next() !== null) this.#ready.add(sequencer)
@@ -271,7 +275,10 @@ export class BrokerQueue {
       this.#take(connection, draft, isAlone, response)
     }
     const released = (): void => {
-      for (const { batch } of draft.attempts) store.release(batch)
+      for (const { batch } of draft.attempts) {
+        if (batch.borrowed !== null) this.#context.loans.end(batch, connection)
+        store.release(batch)
+      }
       // The buffers of batches that settled first come free only now, and a writer may be waiting for them.
       if (draft.attempts.some(({ batch }) => batch.phase === 'gone')) runtime.scheduler.requestPump()
     }

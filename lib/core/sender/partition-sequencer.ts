@@ -361,7 +361,7 @@ export class PartitionSequencer {
     if (this.#isRewinding || this.#hasGap || !this.#isConfirmed) return null
     let batch = this.queue.batches.first
     for (let depth = 1; batch?.state === 'inFlight' || batch?.state === 'stored'; batch = batch.next) {
-      if (++depth > WINDOW_BATCHES) return null
+      if (++depth > WINDOW_BATCHES || (batch.travelsAlone && batch.state === 'inFlight')) return null
     }
     if (batch === null || batch.travelsAlone || this.#isOld(batch) || this.#mayBeStoredTwice(batch)) return null
     // A partition moves to a new identity only when it is done with the old.
@@ -639,6 +639,13 @@ export class PartitionSequencer {
     if (isGrown(refused)) host.reached?.('batch-probe')
     else if (topic.warnsOnce('batch-limit')) events.log('warn', batchLimitWarning(refused))
     topic.sizer.refused(refused.rawBytes)
+  }
+
+  /** Cuts a probe that was never sent to the size that is known to work. */
+  cutProbe(batch: Batch): void {
+    this.queue.topic.sizer.pauseProbes(this.#context.runtime.scheduler.nowMs)
+    halve(this.#context.store, batch)
+    this.touch()
   }
 
   /** Batches that were filled before the limit fell would each be refused in turn, and drain the pipeline. */

@@ -13,6 +13,8 @@ const MAX_PAUSE_MS = 86_400_000
  * at most twice the largest that has been answered. They shrink when they take too long for `requestTimeoutMs`.
  */
 export class RequestSizer {
+  /** Since a request was last lost. */
+  largestAnsweredBytes = 0
   /** A request is sized to take a third of the time that it may. */
   readonly #allowedMs: number
   #provenBytes = USUAL_REQUEST_BYTES
@@ -45,6 +47,7 @@ export class RequestSizer {
 
   answered(bytes: number, serviceMs: number, wasProbe: boolean): void {
     if (wasProbe) this.#isProbing = false
+    this.largestAnsweredBytes = Math.max(this.largestAnsweredBytes, bytes)
     this.#provenBytes = Math.max(this.#provenBytes, Math.min(bytes, MAX_REQUEST_BYTES))
     const inTimeBytes = (bytes * this.#allowedMs) / Math.max(serviceMs, 1)
     // A slow answer may be a slow commit, which smaller requests would only multiply. It takes a timeout to go lower.
@@ -61,7 +64,10 @@ export class RequestSizer {
       this.#pauseMs = Math.min(MAX_PAUSE_MS, this.#pauseMs * 4)
     }
     // The broker may be back with a lower limit, or the address may lead to another.
-    if (!wasProbe) this.#provenBytes = USUAL_REQUEST_BYTES
+    if (!wasProbe) {
+      this.#provenBytes = USUAL_REQUEST_BYTES
+      this.largestAnsweredBytes = 0
+    }
     if (timedOut) {
       this.#inTimeBytes = Math.max(MIN_REQUEST_BYTES, Math.min(this.#inTimeBytes, USUAL_REQUEST_BYTES, bytes / 4))
     }

@@ -15,6 +15,8 @@ const MAX_MEASURE_INTERVAL_MS = 10_000
 const SAMPLED_PARTITIONS = 64
 /** A batch joins a probe only with this much of its time left, as a hang-up means a new connection and a retry. */
 const MIN_PROBE_TIME_MS = 10_000
+/** A batch that is too large by itself is cut only after seven hang-ups, each with its backoff. */
+const MIN_BATCH_PROBE_TIME_MS = 45_000
 /** From this version of InitProducerId, a transactional producer can carry on after a lost request (KIP-360). */
 const FIRST_RENEWING_VERSION = 3
 
@@ -92,11 +94,20 @@ export class SendGate {
     return this.#wantedBytes(survivesHangUp && !this.#carriesFragile)
   }
 
+  /** Whether the batch is a probe that the broker might hang up on, with records that could fail for that. */
+  isRashProbe(batch: Batch): boolean {
+    if (batch.attempts > 0 || !batch.queue.topic.sizer.isProbe(batch)) return false
+    // Nobody sets a limit between the usual request and the largest batch.
+    if (this.#sizer.largestAnsweredBytes > batch.rawBytes * 0.9) return false
+    const timeLeftMs = batch.deadlineMs - this.#runtime.scheduler.nowMs
+    return this.#carriesFragile || this.#isOld(batch) || timeLeftMs < MIN_BATCH_PROBE_TIME_MS
+  }
+
   /** Whether the batch may join the request. None that a hang-up could harm is in a probe. */
   takes(draft: ProduceDraft, batch: Batch): boolean {
-    const { host, scheduler, settings, events } = this.#runtime
+    const { scheduler, settings, events } = this.#runtime
     const { topic } = batch.queue
-    const isOld = settings.idempotent && batch.maxTimestampMs < host.wallClockMs() - FORGOTTEN_AGE_MS
+    const isOld = this.#isOld(batch)
     if (isOld && topic.hasBacklog && topic.warnsOnce('old-timestamps')) events.log('warn', oldTimestampsWarning(topic))
     const isFragile = this.#draftIsFragile || isOld || batch.deadlineMs - scheduler.nowMs < MIN_PROBE_TIME_MS
     const mayProbe = settings.maxRequestBytes === 'auto' && draft.attempts.length > 0
@@ -136,6 +147,11 @@ export class SendGate {
       if (connection.state === 'closed') this.#sizer.lost(draft.bytes, nowMs, connection.timedOut, wasProbe)
     }
     if (this.pacer.inFlight === 0) this.#carriesFragile = false
+  }
+
+  #isOld({ maxTimestampMs }: Batch): boolean {
+    const { settings, host } = this.#runtime
+    return settings.idempotent && maxTimestampMs < host.wallClockMs() - FORGOTTEN_AGE_MS
   }
 
   /** Whether a partition has several full batches waiting, or the last of those. Each needs a request, so a wait would only delay them. */

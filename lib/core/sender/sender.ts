@@ -56,6 +56,7 @@ export class Sender {
 
   /** High-priority queues go first. Each queue has its own connection, so none starves another. */
   send(): void {
+    this.#context.loans.recall()
     for (const brokerQueue of this.#active) if (brokerQueue.kind === 'high') brokerQueue.serve()
     for (const brokerQueue of this.#active) {
       if (brokerQueue.kind !== 'high') brokerQueue.serve()

@@ -116,10 +116,12 @@ export class Sequencers implements SequencerContext {
 
   /** Has a record that was never sent taken out of its batch, and failed with `error`. Returns false if it is too late. */
   withdraw(waiter: Waiter, error: ProducerError): boolean {
+    // Either way the caller is told at once, and may then reuse its buffer.
+    waiter.batch?.borrowed?.keep()
+    this.runtime.scheduler.requestPump()
     if (waiter.batch === null || waiter.batch.attempts > 0) return false
     waiter.withdrawal = error
     this.#withdrawals.add(waiter)
-    this.runtime.scheduler.requestPump()
     return true
   }
 
