@@ -168,6 +168,18 @@ test("a leader's acknowledgement does not prove a stale topic id that this leade
   assert.is(view.id, 'true')
 })
 
+test('a stale answer does not fail records for an older refusal', () => {
+  const view = new TopicMetadata('orders')
+  for (const id of ['former', 'true']) hear(view, id)
+  view.confirmId('broker of true')
+  hear(view, 'true', 29)
+  assert.is(view.faultIsFinal, true)
+
+  hear(view, 'former')
+
+  assert.equal([view.id, view.faultIsFinal], ['true', false])
+})
+
 test("a stale broker's id for a topic does not fence a producer that has yet to write", async () => {
   const world = billing({ profile: '3.9', brokers: 2, options: { brokers: 'broker-1:9092' } })
   const { cluster, producer, commit, advance, runUntil, visible } = world

@@ -88,6 +88,8 @@ export class TopicMetadata {
       this.#formerId = null
     }
     this.hasDoubts = false
+    // Only the latest answer may fail records. One that is ignored as stale must not revive an older verdict.
+    this.faultIsFinal = false
     const sorted = reply.partitions.toSorted((one, other) => one.partition - other.partition)
     let isStale = reply.topicId !== null && reply.topicId === this.#formerId
     // Before Produce v13 a leader stores a batch by the topic's name. That is no proof of an id which it then denies.
@@ -119,7 +121,6 @@ export class TopicMetadata {
     const epochs = this.leaderEpochs
     this.id = id
     this.fault = null
-    this.faultIsFinal = false
     this.missingSinceMs = null
     const share = listSharer()
     const partitions = sorted.map(({ partition, leaderId, leaderEpoch, replicas, inSyncReplicas, offlineReplicas }) => {
