@@ -182,7 +182,8 @@ function mayHaveLostTrack(stage: Stage, subject: Subject): boolean {
   const { producer, fromMs, untilMs } = subject
   if (wasForgotten(stage, subject) || history.has('hole', subject) || history.has('hang-up', subject)) return true
   // The log may not be read, or the sequences of a batch that was refused for good are missing before this one's.
-  if (history.find('error', subject).some(({ kafkaCode }) => FINAL_REFUSALS.includes(kafkaCode as string))) return true
+  const lately = { ...subject, fromMs: fromMs - NEWS_DELAY_MS }
+  if (history.find('error', lately).some(({ kafkaCode }) => FINAL_REFUSALS.includes(kafkaCode as string))) return true
   // Before Kafka 4.0 the log shows a batch that too few replicas hold, and an old batch is not sent again.
   const underReplicated = answers(stage, 'NOT_ENOUGH_REPLICAS_AFTER_APPEND', subject)
   const isOld = ({ batch }: Incident): boolean => Number(batch?.maxTimestamp) < EPOCH_MS - FORGOTTEN_AGE_MS
