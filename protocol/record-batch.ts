@@ -17,6 +17,7 @@ const PRODUCER_ID_AT = 43
 const EPOCH_AT = 51
 const SEQUENCE_AT = 53
 const COUNT_AT = 57
+const CODEC_MASK = 0x07
 const LOG_APPEND_TIME = 0x08
 const TRANSACTIONAL = 0x10
 const SEQUENCE_MODULUS = 2 ** 31
@@ -67,6 +68,8 @@ export interface StoredHeader {
   readonly sequence: number
   readonly count: number
   readonly baseTimestampMs: number
+  readonly codecId: number
+  readonly crc: number
   /** When the broker stored it, on a topic that uses LogAppendTime. */
   readonly logAppendTimeMs: number | null
 }
@@ -92,6 +95,8 @@ export function readStoredHeaders(records: Buffer): StoredHeader[] {
             sequence: records.readInt32BE(at + SEQUENCE_AT),
             count: records.readInt32BE(at + COUNT_AT),
             baseTimestampMs: Number(records.readBigInt64BE(at + BASE_TIMESTAMP_AT)),
+            codecId: records.readInt16BE(at + ATTRIBUTES_AT) & CODEC_MASK,
+            crc: records.readUInt32BE(at + CRC_AT),
             logAppendTimeMs:
               records.readInt16BE(at + ATTRIBUTES_AT) & LOG_APPEND_TIME
                 ? Number(records.readBigInt64BE(at + MAX_TIMESTAMP_AT))
@@ -105,11 +110,19 @@ export function readStoredHeaders(records: Buffer): StoredHeader[] {
             sequence: -1,
             count: 1,
             baseTimestampMs: -1,
+            codecId: -1,
+            crc: 0,
             logAppendTimeMs: null,
           },
     )
   }
   return headers
+}
+
+/** Whether a stored batch has other content than the stamped one in `bytes`. Nothing shows once a broker has rewritten it. */
+export function differsFrom(header: StoredHeader, bytes: Buffer): boolean {
+  const isAsSent = header.logAppendTimeMs === null && header.codecId === (bytes.readInt16BE(ATTRIBUTES_AT) & CODEC_MASK)
+  return isAsSent && header.crc !== bytes.readUInt32BE(CRC_AT)
 }
 
 /** Sequences count records and wrap at 2^31, within one epoch. */

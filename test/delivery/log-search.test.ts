@@ -10,7 +10,18 @@ const OURS = { id: 7n, epoch: 0 }
 
 function header(baseOffset: bigint, producerId: bigint, sequence: number, count: number): StoredHeader {
   const endOffset = baseOffset + BigInt(count)
-  return { baseOffset, endOffset, producerId, epoch: 0, sequence, count, baseTimestampMs: 1, logAppendTimeMs: null }
+  return {
+    baseOffset,
+    endOffset,
+    producerId,
+    epoch: 0,
+    sequence,
+    count,
+    baseTimestampMs: 1,
+    codecId: 0,
+    crc: 0,
+    logAppendTimeMs: null,
+  }
 }
 
 function landmark({ baseOffset, sequence, count }: StoredHeader): Landmark {
@@ -77,6 +88,24 @@ test('a search stops at its limit of bytes in each direction', () => {
 
   assert.is(serve(search, log, 1, MAX_SCAN_BYTES / 8), 8 + 1 + 8)
   assert.is(search.notFound, 'unreadable')
+})
+
+test("a stranger's batch with our id, sequence and time is told apart by its checksum, unless the broker rewrote it", () => {
+  const stored = header(0n, OURS.id, 0, 1)
+  const batch = { ...landmark(stored), stamped: true, bytes: Buffer.alloc(61) } as unknown as Batch
+  const finds = (changes: Partial<StoredHeader>): boolean => {
+    const search = new LogSearch([batch], null)
+    serve(search, [{ ...stored, ...changes }], 1)
+    assert.is.not(search.notFound, 'unwritten')
+    return search.found.has(batch)
+  }
+
+  assert.equal([{}, { crc: 9 }, { crc: 9, codecId: 1 }, { crc: 9, logAppendTimeMs: 5 }].map(finds), [
+    true,
+    false,
+    true,
+    true,
+  ])
 })
 
 test.run()

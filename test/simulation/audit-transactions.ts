@@ -13,6 +13,7 @@ export function auditTransactions(stage: Stage): void {
     const entries = ledger.entries.filter((entry) => entry.transaction === transaction)
     const appends = entries.map((entry) => logs.copiesOf(entry.id).map(({ append }) => append))
     const visible = appends.filter((each) => each.some(({ batch }) => batch.status === 'committed')).length
+    if (appends.flat().some((append) => isOrphan(stage, transaction, append))) continue
     // A log that was lost first got no marker.
     const isWhole = appends.every((each) =>
       each.some((it) => it.batch.status === 'committed' || it.lostAtMs < Infinity),
@@ -36,6 +37,12 @@ export function auditTransactions(stage: Stage): void {
     const isHanging = append.batch.status === 'open' && append.lostAtMs === Infinity
     ledger.require(!isHanging || mayHang(stage, append), () => `#${append.copies[0].id} is in a transaction for ever`)
   }
+}
+
+/** A write that a replaced cluster took with no sign, for a transaction that only the old cluster knew of. */
+function isOrphan({ plan, history }: Stage, { beganAtMs, outcome }: TransactionEntry, { atMs }: Append): boolean {
+  const hasTopicIds = Number(plan.cluster.profile) >= 2.8
+  return !hasTopicIds && outcome === 'aborted' && history.has('replaced', { fromMs: beganAtMs, untilMs: atMs })
 }
 
 /** Reports wait for the end. Then all say "stored" if it committed, and otherwise none does. */

@@ -251,4 +251,16 @@ test('a new topic id fences a producer whose first transaction was open, though 
   assert.is(cluster.requestCount('Produce'), 0)
 })
 
+test('a commit that a new cluster has never heard of fences its producer, which leaves the successor alone', async () => {
+  const { cluster, producer, newProducer, failure, runUntil } = billing({ profile: '3.9' })
+  const transaction = await runUntil(producer.beginTransaction())
+  await runUntil(transaction.send({ topic: 'orders', value: 'lost' }))
+  cluster.replace()
+  await runUntil(newProducer().initTransactions())
+
+  const error = await failure(transaction.commit())
+
+  assert.equal([error.code, error.outcome], ['FENCED', 'aborted'])
+})
+
 test.run()

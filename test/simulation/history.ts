@@ -25,6 +25,8 @@ export interface Incident extends Place {
     | 'hole'
     /** The cluster was replaced, or a topic or the end of a log was lost, which a producer may take for that. */
     | 'loss'
+    /** The cluster was replaced. */
+    | 'replaced'
     /** The coordinator was made to abort a transaction before its time. */
     | 'early abort'
     /** A broker or a connection began to give useless metadata, and the end of the storm does not mend it. */

@@ -96,7 +96,8 @@ function recoveryLimitMs({ plan, clients, ledger, history }: Stage): number {
   const pending = clients.reduce((sum, { producer }) => sum + producer.stats().records.pending, 0)
   const oversize = ledger.entries.filter(({ record }) => record.value.length > plan.hangUpBytes).length
   const brokerMs = requestTimeoutMs + MAX_BACKOFF_MS
-  const backlogMs = pending * RECORD_MS + Math.min(pending, oversize) * OVERSIZE_RECORD_MS
+  const backlogMs =
+    pending * (RECORD_MS + (plan.flood?.commitMs ?? 0)) + Math.min(pending, oversize) * OVERSIZE_RECORD_MS
   const staleMs = history.has('stale for good', { fromMs: 0, untilMs: Infinity }) ? STALE_MS : 0
   return AFTERMATH_MS + staleMs + connectTimeoutMs + (plan.cluster.brokers + 1) * brokerMs + backlogMs
 }

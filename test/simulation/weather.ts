@@ -149,6 +149,7 @@ export class Weather {
     this.formerClusters.push(this.cluster.replace(clusterId === undefined ? {} : { clusterId }))
     for (const [topic, { partitions }] of Object.entries(this.plan.topics)) this.partitionCounts.set(topic, partitions)
     this.noteLoss({})
+    this.history.note({ kind: 'replaced' })
   }
 
   /** Records have been lost here, and with them what the brokers knew of their producers. */

@@ -1,5 +1,5 @@
 import { EARLIEST, LATEST } from '../../../protocol/api/list-offsets.ts'
-import type { StoredHeader } from '../../../protocol/record-batch.ts'
+import { differsFrom, type StoredHeader } from '../../../protocol/record-batch.ts'
 import type { Batch } from '../accumulator/batch.ts'
 import type { NotFound } from '../accumulator/batch-state.ts'
 
@@ -138,11 +138,15 @@ export class LogSearch {
     this.#hasHole ||= !isAtCursor
     this.#cursor = header.endOffset
     const batch = this.wanted.find((each) => hasSequenceOf(header, each))
-    if (batch !== undefined && matches(header, batch)) this.found.set(batch, header)
-    else if (this.#phase === 'spot') this.#end(isAtCursor ? 'unwritten' : 'unreadable')
+    if (batch !== undefined && matches(header, batch)) {
+      // Another producer with our id has written in the same millisecond, or the broker encodes batches afresh.
+      if (batch.stamped && differsFrom(header, batch.bytes)) this.#end('unreadable')
+      else this.found.set(batch, header)
+    } else if (this.#phase === 'spot') this.#end(isAtCursor ? 'unwritten' : 'unreadable')
     // Compaction takes records out of a batch, so this may be what is left of ours.
     else this.#isMuddled ||= batch !== undefined
     const last = this.#successor ?? this.wanted[this.wanted.length - 1]
+    if (this.notFound !== null) return
     if (this.found.size === this.wanted.length) this.#end('absent')
     else if (this.#phase === 'forward' && matches(header, last)) this.#end(this.#hasHole ? 'absent' : 'unwritten')
   }

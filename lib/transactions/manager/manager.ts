@@ -383,11 +383,19 @@ export class TransactionManager implements ProducerIdSource {
     )
   }
 
+  /** A new cluster may have given our id and epoch to a successor, whom a renewal would fence. */
+  #isUnheardOf(open: OpenTransaction, commit: boolean, { kafkaCode }: ProducerError): boolean {
+    const isFirstAnswer = commit && !open.endInDoubt && !this.#usesV2
+    return kafkaCode === 'INVALID_TXN_STATE' && isFirstAnswer && this.#isUnconfirmed && !open.mayHaveTimedOut
+  }
+
   #endRefused(open: OpenTransaction, commit: boolean, error: ProducerError): void {
     if (this.state === 'dead') return
     // An abort is refused in this way while the last commit is completing, if none of our writes has arrived since.
     const isEarlyAbort = !commit && error.kafkaCode === 'INVALID_TXN_STATE'
     if (this.#showsRival(error) && !isEarlyAbort) this.#die(fenced(this.#id, error))
+    else if (this.#isUnheardOf(open, commit, error))
+      this.#die(clusterLost(this.#id, 'it does not know the open transaction'))
     // Under v1 a late InitProducerId can wipe the record of a commit, so a refused repeat proves nothing.
     else if (error.kafkaCode === 'INVALID_TXN_STATE' && (this.#usesV2 || !commit || !open.endInDoubt)) {
       // Nothing is open: the coordinator has timed the transaction out, or never heard of it.
