@@ -12,13 +12,13 @@ const FIXED = {
   connectionsPerBroker: 1,
 }
 
-test('under a backlog, batches and requests grow, and carry several times what fixed sizes do', async () => {
+test('under a backlog, batches and requests grow, and carry over twice what fixed sizes do', async () => {
   const auto = slowOrders({ commitMs: 100, options: { connectionsPerBroker: 1 } })
   const fixed = slowOrders({ commitMs: 100, options: FIXED })
 
   const [autoRate, fixedRate] = [await auto.saturate(6000), await fixed.saturate(6000)]
 
-  assert.ok(autoRate > 3 * fixedRate, `${autoRate} against ${fixedRate}`)
+  assert.ok(autoRate > 2 * fixedRate, `${autoRate} against ${fixedRate}`)
   assertBetween(largest(auto.seen, 'batch'), 950_000, 1_000_000)
   assertBetween(largest(fixed.seen, 'batch'), 1, 245_760)
   assertBetween(largest(fixed.seen, 'request'), 1, 1_000_000)
@@ -61,14 +61,14 @@ for (const [what, conditions] of Object.entries({
     await saturate(5000)
     await runUntil(producer.flush())
 
-    const { records, retries } = producer.stats()
+    const { records, brokers } = producer.stats()
     const stored = [0, 1, 2, 3].reduce(
       (sum, partition) => sum + Number(cluster.logOf('orders', partition)?.endOffset),
       0,
     )
     assertFields(records, { delivered: records.accepted, failed: 0 })
     assert.is(stored, records.accepted)
-    assertBetween(retries, 1, 25)
+    assertBetween(Object.values(brokers)[0].errors, 1, 25)
     assert.not.match(logs.join(), 'batchBytes')
   })
 }

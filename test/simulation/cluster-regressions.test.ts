@@ -263,4 +263,11 @@ test('a commit that a new cluster has never heard of fences its producer, which 
   assert.equal([error.code, error.outcome], ['FENCED', 'aborted'])
 })
 
+test('a stale epoch ends a producer that cannot renew it, though the coordinator has no objection', async () => {
+  const { cluster, transact, failure } = billing({ profile: '1.0' })
+  cluster.onNext('Produce', { error: 'INVALID_PRODUCER_EPOCH' })
+
+  assert.is((await failure(transact(['paid']))).code, 'FENCED')
+})
+
 test.run()

@@ -166,7 +166,9 @@ export class TransactionManager implements ProducerIdSource {
 
   batchFailed(batch: Batch, error: ProducerError): void {
     this.#open?.doubts.batchFailed(batch, error)
-    if (this.#showsRival(error)) this.#pendingFatalError ??= fenced(this.#id, error)
+    // Without a new epoch, every later write would be refused too.
+    const isSpent = error.kafkaCode === 'INVALID_PRODUCER_EPOCH' && !this.#canRenew
+    if (this.#showsRival(error) || isSpent) this.#pendingFatalError ??= fenced(this.#id, error)
     this.fail(error)
   }
 
