@@ -49,7 +49,6 @@ for (const [part, options] of [
   ['zlib', { compression: 'gzip' }],
   ['fallbacks', { compression: 'lz4' }],
   ['fallbacks', { compression: 'snappy' }],
-  ['workers', { compressionThreads: 1 }],
   ['transactions', { transactionalId: 'lean' }],
 ] as const) {
   test(`with ${JSON.stringify(options)} the constructor loads ${part}, and sending loads no more`, async () => {

@@ -270,4 +270,15 @@ test('a stale epoch ends a producer that cannot renew it, though the coordinator
   assert.is((await failure(transact(['paid']))).code, 'FENCED')
 })
 
+test('a broker that leaves itself out of its answer is not believed about the others', async () => {
+  const { cluster, deliver, producer, runUntil } = await warmOrders({ brokers: 2, topics: { orders: 1, other: 1 } })
+  const brokers = [{ nodeId: 2, host: 'gone', port: 9092, rack: null }]
+  cluster.onNext('Metadata', { editReply: (body) => Object.assign(body, { brokers }) })
+
+  await runUntil(producer.partitionsFor('other'))
+
+  assert.equal(Object.keys(producer.stats().brokers).sort(), ['broker-1:9092', 'broker-2:9092'])
+  await deliver(['next'])
+})
+
 test.run()

@@ -207,6 +207,9 @@ export class MetadataCache implements IdCheckListener {
       this.#wanted.delete(topicMetadata)
       this.#onChange(topicMetadata)
     }
+    const { id } = connection.node
+    // A broker that leaves itself out is fenced or cut off. Were it forgotten for that, it would come back unsuspected.
+    if (id !== null && !response.brokers.some(({ nodeId }) => nodeId === id)) news.add('stale')
     // A broker that is behind on topics is behind on brokers too.
     if (!news.has('stale') || this.#brokers.byId.size === 0) this.#brokers.replace(response.brokers, connection.node)
     const isRepeat = !news.has('changed') && asked.some(({ streak }) => streak > 1)
