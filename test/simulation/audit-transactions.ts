@@ -13,7 +13,7 @@ export function auditTransactions(stage: Stage): void {
     const entries = ledger.entries.filter((entry) => entry.transaction === transaction)
     const appends = entries.map((entry) => logs.copiesOf(entry.id).map(({ append }) => append))
     const visible = appends.filter((each) => each.some(({ batch }) => batch.status === 'committed')).length
-    if (appends.flat().some((append) => isOrphan(stage, transaction, append))) continue
+    if (appends.flat().some((append) => isOrphan(stage, transaction, append) || isLateRepeat(stage, transaction, append))) continue
     // A log that was lost first got no marker.
     const isWhole = appends.every((each) =>
       each.some((it) => it.batch.status === 'committed' || it.lostAtMs < Infinity),
@@ -43,6 +43,13 @@ export function auditTransactions(stage: Stage): void {
 function isOrphan({ plan, history }: Stage, { beganAtMs, outcome }: TransactionEntry, { atMs }: Append): boolean {
   const hasTopicIds = Number(plan.cluster.profile) >= 2.8
   return !hasTopicIds && outcome === 'aborted' && history.has('replaced', { fromMs: beganAtMs, untilMs: atMs })
+}
+
+/** A broker that has forgotten the producer, and does not verify writes, stores a late copy in the next transaction. */
+function isLateRepeat({ plan, history }: Stage, { beganAtMs, outcome }: TransactionEntry, append: Append): boolean {
+  const { topic, partition, isLate, atMs } = append
+  const wasForgotten = history.has('forgotten', { topic, partition, fromMs: beganAtMs, untilMs: atMs })
+  return !verifiesWrites(plan) && outcome === 'aborted' && isLate && wasForgotten
 }
 
 /** Reports wait for the end. Then all say "stored" if it committed, and otherwise none does. */

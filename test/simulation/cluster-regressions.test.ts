@@ -281,4 +281,17 @@ test('a broker that leaves itself out of its answer is not believed about the ot
   await deliver(['next'])
 })
 
+test('a connection that denies being the coordinator is given up, though it has taken records', async () => {
+  const { cluster, commit, visible } = billing({ options: { deliveryTimeoutMs: 30_000 } })
+  let misrouted: number | undefined
+  cluster.onRequest(({ api, connection }) => {
+    if (api === 'Produce') misrouted ??= connection.id
+    return api === 'EndTxn' && connection.id === misrouted ? { error: 'NOT_COORDINATOR' } : undefined
+  })
+
+  await commit('paid')
+
+  assert.equal(visible(), ['paid'])
+})
+
 test.run()

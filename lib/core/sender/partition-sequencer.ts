@@ -723,7 +723,9 @@ export class PartitionSequencer {
     // before must give it under two producer ids, as a stranger's batch under ours looks the same.
     const { hasLogAppendTime, gaveUnexplainedTime } = this.topicMetadata
     const standing = this.#standing()
-    const isLikely = hasLogAppendTime === null ? standing !== 'shared' : gaveUnexplainedTime && standing === 'sound'
+    // A first attempt cannot be our own repeat, so under an id from before a break, an earlier time is not trusted.
+    const isTrusted = standing === 'sound' || (standing === 'unconfirmed' && batch.doubt !== null)
+    const isLikely = hasLogAppendTime === null ? isTrusted : gaveUnexplainedTime && standing === 'sound'
     if (header !== undefined || (isUnread && isLikely && !goesBack && claim.baseOffset !== null)) {
       if (claim.logAppendTimeMs !== null) this.topicMetadata.hasLogAppendTime = header?.logAppendTimeMs !== null
       this.#step(batch, 'find', { ...claim, baseOffset: header?.baseOffset ?? claim.baseOffset })

@@ -147,7 +147,7 @@ export class Coordinators {
         return
       }
       call.inDoubt?.(errorCode === null)
-      if (errorCode === Kafka.NOT_COORDINATOR && connection !== this.#informant) this.#brokers.passOver(connection)
+      if (errorCode === Kafka.NOT_COORDINATOR && connection !== this.#informant) this.#brokers.refusedWrites(connection)
       if (errorCode === null || MOVED.includes(errorCode)) this.#forget(call.to.keyType)
       // The previous transaction takes only milliseconds to complete.
       this.#backOff(error, errorCode === Kafka.CONCURRENT_TRANSACTIONS ? 1 : 10)
