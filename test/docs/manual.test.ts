@@ -66,14 +66,13 @@ test("each of the README's rates is the one on the page of figures", () => {
     (read(page).match(/^\|.*/gm) ?? []).map((row) => row.split('|').map((cell) => cell.trim()))
   const [clients, , ...headlines] = rowsOf('README.md').filter((row) => row.length > 4)
   const figures = rowsOf('docs/performance.md')
-  const columns = figures.find((row) => row.includes('Millrace')) ?? []
   assert.ok(headlines.length > 0)
   for (const [, work, ...rates] of headlines) {
-    const name = work.replace('A broker that only acknowledges', 'Sink').replace('Real Kafka', 'Kafka')
-    const row = figures.find((each) => each[1] === name)
+    const at = figures.findIndex((row) => row[1] === work)
+    const columns = figures.findLast((row, index) => index < at && row.includes('Millrace')) ?? []
     assert.equal(
       rates,
-      clients.slice(2).map((client) => row?.[columns.indexOf(client)]),
+      clients.slice(2).map((client) => figures[at]?.[columns.indexOf(client)] ?? ''),
       work,
     )
   }
