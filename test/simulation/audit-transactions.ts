@@ -13,7 +13,10 @@ export function auditTransactions(stage: Stage): void {
     const entries = ledger.entries.filter((entry) => entry.transaction === transaction)
     const appends = entries.map((entry) => logs.copiesOf(entry.id).map(({ append }) => append))
     const visible = appends.filter((each) => each.some(({ batch }) => batch.status === 'committed')).length
-    if (appends.flat().some((append) => isOrphan(stage, transaction, append) || isLateRepeat(stage, transaction, append))) continue
+    if (
+      appends.flat().some((append) => isOrphan(stage, transaction, append) || isLateRepeat(stage, transaction, append))
+    )
+      continue
     // A log that was lost first got no marker.
     const isWhole = appends.every((each) =>
       each.some((it) => it.batch.status === 'committed' || it.lostAtMs < Infinity),
