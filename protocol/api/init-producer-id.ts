@@ -2,6 +2,9 @@ import type { Reader } from '../reader.ts'
 import type { Writer } from '../writer.ts'
 import { type Api, type ProducerIdentity, readIdentity, type Throttled, writeIdentity } from './api.ts'
 
+/** From this version of InitProducerId, an epoch can be raised without fencing anyone (KIP-360). */
+export const FIRST_RENEWING_VERSION = 3
+
 export interface InitProducerIdRequest {
   transactionalId: string | null
   transactionTimeoutMs: number

@@ -1,6 +1,6 @@
 import { type LoopClock, Period, type Reading, SATURATED_SHARE } from '../period.ts'
 
-export const MAX_AUTO_CONNECTIONS = 8
+const MAX_AUTO_CONNECTIONS = 8
 /** A rate is taken over at least this long, and over at least this many requests' latency. */
 const PERIOD_MS = 200
 const PERIOD_LATENCIES = 4

@@ -29,7 +29,7 @@ export const WINDOW_BATCHES = 5
 /** After this long, a broker with a short `producer.id.expiration.ms` may have forgotten the producer. */
 const FORGETTABLE_MS = 60_000
 /** Kafka ages a producer's state by its records' timestamps, and by default drops it at a day. */
-export const FORGOTTEN_AGE_MS = 12 * 3_600_000
+const FORGOTTEN_AGE_MS = 12 * 3_600_000
 
 /** What the sequencers of one producer share. */
 export interface SequencerContext {
@@ -485,8 +485,8 @@ export class PartitionSequencer {
     for (const batch of this.#numbered()) if (batch.state === 'outOfSequence') this.#step(batch, 'retry')
   }
 
-  #isOld(batch: Batch, ageMs = FORGOTTEN_AGE_MS): boolean {
-    return batch.maxTimestampMs < this.#context.runtime.host.wallClockMs() - ageMs
+  #isOld(batch: Batch, ageMs?: number): boolean {
+    return isOld(batch, this.#context.runtime, ageMs)
   }
 
   /** A broker keeps a producer's state for as long as its transaction is open. */
@@ -805,6 +805,11 @@ export class PartitionSequencer {
     for (const batch of this.#numbered()) if (batch !== head && !batch.isReported) return true
     return false
   }
+}
+
+/** Whether a broker may forget the producer on account of the batch's timestamps. */
+export function isOld({ maxTimestampMs }: Batch, { host }: Runtime, ageMs = FORGOTTEN_AGE_MS): boolean {
+  return maxTimestampMs < host.wallClockMs() - ageMs
 }
 
 function isGrown({ rawBytes, queue }: Batch): boolean {

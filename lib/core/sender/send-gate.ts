@@ -1,10 +1,10 @@
-import { INIT_PRODUCER_ID } from '../../../protocol/api/init-producer-id.ts'
+import { FIRST_RENEWING_VERSION, INIT_PRODUCER_ID } from '../../../protocol/api/init-producer-id.ts'
 import type { Batch } from '../accumulator/batch.ts'
 import type { Topic } from '../accumulator/topic.ts'
 import type { Connection } from '../cluster/connection.ts'
 import type { Runtime } from '../runtime.ts'
 import { Pacer } from './pacer.ts'
-import { FORGOTTEN_AGE_MS, type PartitionSequencer } from './partition-sequencer.ts'
+import { isOld, type PartitionSequencer } from './partition-sequencer.ts'
 import type { ProduceDraft } from './produce-request.ts'
 import { type RequestSizer, USUAL_REQUEST_BYTES } from './request-sizer.ts'
 
@@ -17,8 +17,6 @@ const SAMPLED_PARTITIONS = 64
 const MIN_PROBE_TIME_MS = 10_000
 /** A batch that is too large by itself is cut only after seven hang-ups, each with its backoff. */
 const MIN_BATCH_PROBE_TIME_MS = 45_000
-/** From this version of InitProducerId, a transactional producer can carry on after a lost request (KIP-360). */
-const FIRST_RENEWING_VERSION = 3
 
 /** Decides when one connection's next Produce request goes and how large it is, from the options and the measurements. */
 export class SendGate {
@@ -107,9 +105,10 @@ export class SendGate {
   takes(draft: ProduceDraft, batch: Batch): boolean {
     const { scheduler, settings, events } = this.#runtime
     const { topic } = batch.queue
-    const isOld = this.#isOld(batch)
-    if (isOld && topic.hasBacklog && topic.warnsOnce('old-timestamps')) events.log('warn', oldTimestampsWarning(topic))
-    const isFragile = this.#draftIsFragile || isOld || batch.deadlineMs - scheduler.nowMs < MIN_PROBE_TIME_MS
+    const hasOldTimestamps = this.#isOld(batch)
+    if (hasOldTimestamps && topic.hasBacklog && topic.warnsOnce('old-timestamps'))
+      events.log('warn', oldTimestampsWarning(topic))
+    const isFragile = this.#draftIsFragile || hasOldTimestamps || batch.deadlineMs - scheduler.nowMs < MIN_PROBE_TIME_MS
     const mayProbe = settings.maxRequestBytes === 'auto' && draft.attempts.length > 0
     if (isFragile && mayProbe && draft.bytes + batch.wireBytes + MAX_TOPIC_PART_BYTES > this.#sizer.safeBytes)
       return false
@@ -149,9 +148,8 @@ export class SendGate {
     if (this.pacer.inFlight === 0) this.#carriesFragile = false
   }
 
-  #isOld({ maxTimestampMs }: Batch): boolean {
-    const { settings, host } = this.#runtime
-    return settings.idempotent && maxTimestampMs < host.wallClockMs() - FORGOTTEN_AGE_MS
+  #isOld(batch: Batch): boolean {
+    return this.#runtime.settings.idempotent && isOld(batch, this.#runtime)
   }
 
   /** Whether a partition has several full batches waiting, or the last of those. Each needs a request, so a wait would only delay them. */

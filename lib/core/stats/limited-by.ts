@@ -4,7 +4,7 @@ import { MAX_GROWN_BATCH_BYTES } from '../accumulator/topic-sizer.ts'
 import { SATURATED_SHARE } from '../period.ts'
 import type { Runtime } from '../runtime.ts'
 import type { BrokerQueue } from '../sender/broker-queue.ts'
-import { FORGOTTEN_AGE_MS, WINDOW_BATCHES } from '../sender/partition-sequencer.ts'
+import { isOld, WINDOW_BATCHES } from '../sender/partition-sequencer.ts'
 import type { Route } from '../sender/sequencers.ts'
 
 /** A throttle, or a measurement of the event loop, counts for this long. */
@@ -31,8 +31,7 @@ export function limitOf(runtime: Runtime, topic: Topic, routes: readonly Route[]
   const { idempotent } = runtime.settings
   const { batches } = sequencer.queue
   const isWaiting = batches.size > sequencer.inFlight + 1
-  const isOld = (batches.first?.maxTimestampMs ?? Number.NaN) < runtime.host.wallClockMs() - FORGOTTEN_AGE_MS
-  if (idempotent && isOld && isWaiting) return 'old-timestamps'
+  if (idempotent && isWaiting && batches.first !== null && isOld(batches.first, runtime)) return 'old-timestamps'
   if (isHeldByOption(runtime, topic, brokerQueue, isWaiting)) return 'option'
 
   const { roundTripMs, serviceMs } = brokerQueue.pacer

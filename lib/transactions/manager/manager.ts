@@ -1,7 +1,7 @@
 import type { ProducerIdentity } from '../../../protocol/api/api.ts'
 import { DESCRIBE_TRANSACTIONS } from '../../../protocol/api/describe-transactions.ts'
 import { END_TXN } from '../../../protocol/api/end-txn.ts'
-import { INIT_PRODUCER_ID } from '../../../protocol/api/init-producer-id.ts'
+import { FIRST_RENEWING_VERSION, INIT_PRODUCER_ID } from '../../../protocol/api/init-producer-id.ts'
 import { PRODUCE } from '../../../protocol/api/produce.ts'
 import { ProducerError, withDetails } from '../../api/errors.ts'
 import type { Batch } from '../../core/accumulator/batch.ts'
@@ -18,8 +18,6 @@ import { NEXT, nextState, type TransactionInput, type TransactionState } from '.
 // The broker infers the transaction protocol from the versions of the requests (KIP-890).
 const LAST_V1_PRODUCE_VERSION = 11
 const FIRST_V2_END_TXN_VERSION = 5
-/** From this version of InitProducerId, an epoch can be raised without fencing anyone (KIP-360). */
-const FIRST_RENEWING_VERSION = 3
 /** A broker with this version of Produce checks that a write belongs to an open transaction. */
 const FIRST_VERIFYING_PRODUCE_VERSION = 10
 
