@@ -16,7 +16,7 @@ const producer = new Producer({ brokers: cluster.brokers, deliveryTimeoutMs: 10_
 
 async function answer(request) {
   if (request.url === '/ready') {
-    await producer.ping({ topics: ['orders'], timeoutMs: 2000 })
+    await producer.ping({ topics: ['orders'], writable: true, timeoutMs: 2000 })
     return [200, { ready: true }]
   }
   const [, id] = /^\/orders\/([\w-]+)$/.exec(request.url) ?? []

@@ -10,22 +10,19 @@ const STEPS_PER_BLOCK = 100
 export class Histogram {
   count = 0
   maxMs = 0
-  #totalMs = 0
+  totalMs = 0
   readonly #counts = new Float64Array((DECADES + 1) * STEPS_PER_DECADE)
   readonly #blockCounts = new Float64Array(this.#counts.length / STEPS_PER_BLOCK)
 
   get meanMs(): number {
-    return this.#totalMs / (this.count || 1)
+    return this.totalMs / (this.count || 1)
   }
 
   add(ms: number, count: number): void {
     this.count += count
-    this.#totalMs += ms * count
+    this.totalMs += ms * count
     this.maxMs = Math.max(this.maxMs, ms)
-    let decade = 0
-    while (ms * 1000 > 10 ** (DIGITS + decade) && decade < DECADES - 1) decade++
-    const step = Math.min(Math.ceil((ms * 1000) / 10 ** decade), 10 ** DIGITS)
-    const index = decade * STEPS_PER_DECADE + step
+    const index = indexOf(ms)
     this.#counts[index] += count
     this.#blockCounts[Math.floor(index / STEPS_PER_BLOCK)] += count
   }
@@ -39,6 +36,14 @@ export class Histogram {
     let index = block * STEPS_PER_BLOCK
     while (left > this.#counts[index]) left -= this.#counts[index++]
     return Math.min(limitMsOf(index), this.maxMs)
+  }
+
+  /** How many took at most this long. It is exact for a time of up to three digits. */
+  countUpTo(ms: number): number {
+    const end = indexOf(ms) + 1
+    const blocks = Math.floor(end / STEPS_PER_BLOCK)
+    const sum = (counts: Float64Array): number => counts.reduce((total, count) => total + count, 0)
+    return sum(this.#blockCounts.subarray(0, blocks)) + sum(this.#counts.subarray(blocks * STEPS_PER_BLOCK, end))
   }
 
   /** The counts between limits of 0.1, 0.2, 0.5, 1, 2… ms, from the first that has any to the last. */
@@ -56,6 +61,12 @@ export class Histogram {
     const first = bands.findIndex(({ count }) => count > 0)
     return first === -1 ? [] : bands.slice(first, band + 1)
   }
+}
+
+function indexOf(ms: number): number {
+  let decade = 0
+  while (ms * 1000 > 10 ** (DIGITS + decade) && decade < DECADES - 1) decade++
+  return decade * STEPS_PER_DECADE + Math.min(Math.ceil((ms * 1000) / 10 ** decade), 10 ** DIGITS)
 }
 
 function limitMsOf(index: number): number {

@@ -20,15 +20,23 @@ export class Producer<Key = Bytes, Value = Bytes> extends HostedProducer<Key, Va
 }
 
 export type { Codec } from '../protocol/codecs/index.ts'
+export type { Drift, EnsuredTopics } from './admin/index.ts'
+export { type DefineTopicOptions, defineTopic } from './api/define-topic.ts'
 export { type ErrorCode, type Outcome, ProducerError, type WaitingFor } from './api/errors.ts'
 export type * from './api/events.ts'
 export type * from './api/options.ts'
 export type * from './api/records.ts'
 export { json } from './api/serializers.ts'
 export type { BrokerStats, FaultStats, Limit, ProducerStats, QueueStats, TopicStats } from './api/stats.ts'
-export { optionsFromProperties, type PropertiesOptions, type UnusedProperty } from './config/properties/index.ts'
+export type { AnyTopic, TopicDefinition, TopicRecord } from './api/topic-definition.ts'
+export {
+  optionsFromEnv,
+  optionsFromProperties,
+  type PropertiesOptions,
+  type UnusedProperty,
+} from './config/properties/index.ts'
 export type { Interception, Interceptor, OnSettled } from './producer/intercept.ts'
-export type { CloseOptions, PingOptions, ProducerState } from './producer/producer.ts'
+export type { CallOptions, CloseOptions, PingOptions, ProducerState } from './producer/producer.ts'
 export type { AbortOptions, Scope } from './producer/scope.ts'
 export type { Progress, SendAllOptions } from './producer/send-all.ts'
 export type { AwsCredentials, BearerToken, OidcOptions, SaslContext, SaslOptions } from './sasl/index.ts'

@@ -16,11 +16,12 @@ const LAYERS: readonly (readonly string[])[] = [
   ['lib/core/completion.ts', 'lib/core/stats/', 'lib/core/sweeper.ts', 'lib/transactions/manager/'],
   ['lib/core/engine.ts'],
   ['lib/producer/'],
+  ['lib/admin/'],
   ['lib/transactions/'],
   ['lib/producer/producer.ts'],
   ['lib/index.ts'],
   ['lib/spool/', 'lib/kafkajs/', 'lib/otel/', 'lib/schema-registry/', 'lib/testing/'],
-  ['lib/conformance/'],
+  ['lib/conformance/', 'lib/prometheus/'],
   ['lib/testing/index.ts'],
   ['lib/cli/'],
 ]

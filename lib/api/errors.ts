@@ -68,11 +68,11 @@ export class ProducerError extends Error {
   declare readonly waitingFor?: WaitingFor
   /** On `FLUSH_FAILED`: how many records failed. */
   declare readonly failedCount?: number
-  /** On `FLUSH_FAILED`: the first 100 errors. The records of one batch share an error. */
+  /** On `FLUSH_FAILED`: the first 100 errors. The records of one batch share an error, unless they have a `context`. */
   declare readonly errors?: readonly ProducerError[]
   /** From `sendAll`: the length of the unbroken run of stored records from the start. */
   declare readonly count?: number
-  /** From `sendAll`: the `context` of the last record in that run. */
+  /** The failed record's `context`, which is not enumerable. From `sendAll`, that of the last record in the run. */
   declare readonly context?: unknown
 
   constructor(code: ErrorCode, message: string, details: ErrorDetails = {}) {
@@ -97,7 +97,26 @@ export class ProducerError extends Error {
 
 /** The same failure with more detail, such as the topic and outcome of one of the batches that it struck. */
 export function withDetails(error: ProducerError, details: ErrorDetails): ProducerError {
-  return new ProducerError(error.code, error.message, { ...error, cause: error.cause, ...details })
+  const detailed = new ProducerError(error.code, error.message, { ...error, cause: error.cause, ...details })
+  return 'context' in details || 'context' in detailed ? detailed : hideContext(detailed, error.context)
+}
+
+/** The failure as one record's. A whole buffer of records may fail at once, so no new stack trace is taken. */
+export function withContext(error: ProducerError, context: unknown): ProducerError {
+  if (context === error.context) return error
+  const { stackTraceLimit } = Error
+  Reflect.set(Error, 'stackTraceLimit', 0)
+  const own = withDetails(error, { context: undefined })
+  Reflect.set(Error, 'stackTraceLimit', stackTraceLimit)
+  own.stack = error.stack as string
+  return hideContext(own, context)
+}
+
+/** A context may be a whole row or request, which must not reach a log along with the error. */
+function hideContext(error: ProducerError, value: unknown): ProducerError {
+  return value === undefined
+    ? error
+    : Object.defineProperty(error, 'context', { value, configurable: true, writable: true })
 }
 
 export function invalidConfig(message: string): ProducerError {

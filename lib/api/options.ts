@@ -36,7 +36,27 @@ export type FailureMode = 'report' | 'stop' | 'drop'
 /** Gets the reports of settled batches, one call at a time. A promise that it returns is awaited. */
 export type BatchHandler = (reports: BatchReport[]) => unknown
 
-/** pino's and `console`'s methods. Each gets one line of text. */
+/** One of a logger's methods. */
+export type LogLevel = 'debug' | 'info' | 'warn' | 'error'
+
+/** What a log line is about. Those that do not apply are absent. */
+export interface LogFields {
+  /** The topic's name. */
+  readonly topic?: string | undefined
+  /** The partition. */
+  readonly partition?: number | undefined
+  /** The broker, as `host:port`. */
+  readonly broker?: string | undefined
+  /** The error's stable code. */
+  readonly code?: string | undefined
+  /** Kafka's own name for the error. */
+  readonly kafkaCode?: string | undefined
+}
+
+/**
+ * The methods of `console`, pino and winston. Each gets one line of text. A logger that also has `child(fields)` is given
+ * the line's {@link LogFields} that way.
+ */
 export interface Logger {
   /** Connections, retries and other routine events. */
   debug(message: string): void
@@ -131,7 +151,7 @@ export interface ProducerOptions<Key = Bytes, Value = Bytes>
   connectionsPerBroker?: number | 'auto' | undefined
   /** The hard limit on memory held for records. Past it they are refused with `BUFFER_FULL`. Default 256 MiB. */
   maxBufferBytes?: number | undefined
-  /** While no broker can be reached: `'buffer'`, the default, or `'fail'` to refuse records with `OFFLINE`. */
+  /** While no broker can be reached: `'buffer'`, the default, or `'fail'` to refuse records, and fail pending sends, with `OFFLINE`. */
   whenOffline?: 'buffer' | 'fail' | undefined
   /** The wait for the reply to one request, after which the connection is replaced. Default 30,000. */
   requestTimeoutMs?: number | undefined

@@ -96,6 +96,17 @@ export interface ProducerStats {
   retries: number
   /** Since construction: from acceptance to acknowledgement, each record counted with its batch's first. Within 1%. */
   latencyMs: { p50: number; p99: number; max: number }
+  /** The same latencies. Each bucket counts the records that took at most `upToMs`. */
+  latencyHistogram: { count: number; sumMs: number; buckets: { upToMs: number; count: number }[] }
+  /** Counters by code. A code appears with its first error. */
+  errors: {
+    /** Records that were refused at the call, by the error's `code`. */
+    refused: Record<string, number>
+    /** Records that were accepted and then failed, by the error's `code`. */
+    failed: Record<string, number>
+    /** Attempts that a broker answered with an error, retried or not, by `kafkaCode`. */
+    fromBrokers: Record<string, number>
+  }
   /** By name. */
   topics: Record<string, TopicStats>
   /** By `host:port`. */

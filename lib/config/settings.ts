@@ -66,7 +66,7 @@ const TOPIC_DEFAULTS: TopicSettings = {
   highPriority: false,
 }
 
-const TOPIC_OPTIONS = [
+export const TOPIC_OPTIONS = [
   'compression',
   'partitioner',
   'lingerMs',

@@ -23,8 +23,12 @@ function announce({ scheduler, metrics, events }: Runtime, batch: Batch, result:
   const error = result.kind === 'failed' ? result.error : undefined
   if (error === undefined) metrics.batchDelivered(batch, latencyMs)
   else {
-    metrics.batchFailed(batch)
-    events.log('error', `${count === 1 ? 'A record' : `${count} records`} failed (${error.outcome}): ${error.message}`)
+    metrics.batchFailed(batch, error.code)
+    events.log(
+      'error',
+      `${count === 1 ? 'A record' : `${count} records`} failed (${error.outcome}): ${error.message}`,
+      error,
+    )
   }
   if (!events.wants('batch')) return
   const baseOffset = result.kind === 'stored' ? result.baseOffset : null

@@ -1,14 +1,16 @@
+import type { Throttled } from '../../protocol/api/api.ts'
 import { messageOf, ProducerError } from '../api/errors.ts'
-import type { ClusterInfo, PartitionInfo, ProducerRecord } from '../api/records.ts'
+import type { ClusterInfo, PartitionInfo } from '../api/records.ts'
 import type { ProducerStats } from '../api/stats.ts'
 import type { Settings } from '../config/settings.ts'
 import type { Host } from '../host.ts'
 import { TransactionManager } from '../transactions/manager/manager.ts'
-import { Accumulator, type RecordSource } from './accumulator/accumulator.ts'
+import { Accumulator, type Placement, type RecordSource } from './accumulator/accumulator.ts'
 import type { Batch, BatchResult, DeliveryPolicy, Waiter } from './accumulator/batch.ts'
 import type { BatchStore } from './accumulator/batch-store.ts'
 import type { Budget } from './accumulator/budget.ts'
 import type { PartitionQueue, Topic } from './accumulator/topic.ts'
+import { type BrokerCall, BrokerCalls, type CallTimes, type Reply } from './cluster/broker-calls.ts'
 import { Brokers } from './cluster/brokers.ts'
 import { MetadataCache } from './cluster/metadata-cache.ts'
 import { MetadataWaiters, type Question } from './cluster/metadata-waiters.ts'
@@ -38,6 +40,8 @@ export {
 } from './accumulator/batch.ts'
 export { CONTEXT_BYTES } from './accumulator/budget.ts'
 export { NO_PARTITION, type PartitionQueue, type Topic } from './accumulator/topic.ts'
+export type { BrokerCall, Reply } from './cluster/broker-calls.ts'
+export { brokerError, leaderlessError } from './cluster/node.ts'
 export type { EventSink } from './runtime.ts'
 export type { Done } from './timed-calls.ts'
 
@@ -52,7 +56,6 @@ export class Engine {
   readonly #scheduler: Scheduler
   readonly #brokers: Brokers
   readonly #metadata: MetadataCache
-  readonly #metadataWaiters: MetadataWaiters
   readonly #accumulator: Accumulator
   readonly #store: BatchStore
   readonly #budget: Budget
@@ -62,6 +65,9 @@ export class Engine {
   readonly #sequencers: Sequencers
   readonly #sweeper: Sweeper
   readonly #onPumped: () => void
+  /** These two are made, and their code loaded, on first use. */
+  #metadataWaiters: MetadataWaiters | null = null
+  #brokerCalls: BrokerCalls | null = null
   #crash: ProducerError | null = null
   #processHolds = 0
   #holdsProcess = false
@@ -77,8 +83,11 @@ export class Engine {
     const brokers = new Brokers(runtime, {
       brokerLeft: () => this.#sequencers.touchAll(),
       hungUp: (id) => this.#metadata.doubtLeader(id),
+      wentOffline: () => {
+        if (settings.failWhenOffline) for (const waiter of this.#sequencers.impatientWaiters()) waiter.wentOffline()
+      },
       failed: (error) => {
-        this.#metadataWaiters.failAll(error)
+        this.#failCalls(error)
         this.transactions?.unreachable(error)
         this.#sequencers.refuseWaiting(error)
       },
@@ -118,7 +127,6 @@ export class Engine {
     this.#sequencers = new Sequencers(context, accumulator, this.#sender, (batch, result) =>
       this.#complete(batch, result),
     )
-    this.#metadataWaiters = new MetadataWaiters(runtime, brokers, metadata)
     this.#sweeper = new Sweeper(scheduler, accumulator, metadata, this.#sequencers)
     this.settings = settings
     this.host = host
@@ -139,7 +147,8 @@ export class Engine {
 
   /** Accepts a record, or throws a `ProducerError` and leaves no trace. See `Accumulator.append`. */
   append(
-    record: ProducerRecord<unknown, unknown>,
+    record: Placement,
+    name: unknown,
     key: unknown,
     value: unknown,
     headers: unknown,
@@ -147,11 +156,11 @@ export class Engine {
     source: RecordSource,
     waiter: Waiter | null,
   ): Topic {
-    return this.#accumulator.append(record, key, value, headers, context, source, waiter)
+    return this.#accumulator.append(record, name, key, value, headers, context, source, waiter)
   }
 
-  recordDropped(): void {
-    this.#runtime.metrics.recordDropped()
+  recordRefused({ code }: ProducerError, isDropped: boolean): void {
+    this.#runtime.metrics.recordRefused(code, isDropped)
   }
 
   get pendingRecords(): number {
@@ -216,8 +225,20 @@ export class Engine {
   }
 
   awaitMetadata(question: Question): void {
+    this.#metadataWaiters ??= new MetadataWaiters(this.#runtime, this.#brokers, this.#metadata)
     if (this.#crash !== null) question.done(this.#crash)
     else this.#metadataWaiters.ask(question)
+  }
+
+  /** Sends one request that is no part of sending records. `done` must run no user code. */
+  call<Request, Response extends Throttled>(
+    call: BrokerCall<Request, Response>,
+    times: CallTimes,
+    done: (result: Reply<Response> | ProducerError) => void,
+  ): void {
+    this.#brokerCalls ??= new BrokerCalls(this.#runtime, this.#brokers, this.#metadata.checks)
+    if (this.#crash !== null) done(this.#crash)
+    else this.#brokerCalls.add(call, times, done)
   }
 
   clusterInfo(): ClusterInfo {
@@ -273,10 +294,10 @@ export class Engine {
     }
   }
 
-  /** Fails the calls that wait for metadata with `error`. No batch lingers from now on. */
+  /** Fails the calls that wait for the cluster with `error`. No batch lingers from now on. */
   beginClose(error: ProducerError): void {
     this.holdProcess()
-    this.#metadataWaiters.failAll(error)
+    this.#failCalls(error)
     this.#sender.beginFlush(NEVER)
   }
 
@@ -297,9 +318,10 @@ export class Engine {
     this.#accumulator.turnEnded()
     sequencers.review()
     this.#sender.send()
-    this.#metadataWaiters.pump()
+    this.#metadataWaiters?.pump()
+    this.#brokerCalls?.pump()
     this.#producerIds?.pump(!sequencers.isDrained || this.transactions?.hasCalls === true)
-    const hasCalls = this.#metadataWaiters.size > 0 || this.transactions?.hasCalls === true
+    const hasCalls = Boolean(this.#metadataWaiters?.size || this.#brokerCalls?.size || this.transactions?.hasCalls)
     this.#metadata.pump(hasCalls || !sequencers.isDrained)
     if (sequencers.needsReview) this.requestPump()
     this.#sweeper.plan()
@@ -307,6 +329,11 @@ export class Engine {
     const holds = hasCalls || this.#processHolds > 0 || (this.settings.keepProcessAlive && this.pendingRecords > 0)
     if (holds !== this.#holdsProcess) this.host.holdProcess(holds)
     this.#holdsProcess = holds
+  }
+
+  #failCalls(error: ProducerError): void {
+    this.#metadataWaiters?.failAll(error)
+    this.#brokerCalls?.failAll(error)
   }
 
   #opened(queue: PartitionQueue): void {
@@ -323,7 +350,7 @@ export class Engine {
   #stop(error: ProducerError): void {
     this.#scheduler.stop()
     try {
-      this.#metadataWaiters.failAll(error)
+      this.#failCalls(error)
       this.transactions?.shutDown(error)
       this.#sequencers.failAll(error)
     } finally {
@@ -339,7 +366,7 @@ export class Engine {
     if (this.#crash !== null) return
     const message = `Millrace stopped on an internal error: ${messageOf(thrown)}. Please report this, and make a new producer.`
     this.#crash = new ProducerError('STOPPED', message, { cause: thrown })
-    this.events.log('error', message)
+    this.events.log('error', message, this.#crash)
     this.host.holdProcess(false)
     this.#stop(this.#crash)
   }

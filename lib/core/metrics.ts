@@ -33,6 +33,10 @@ function countersOf({ queue }: CountedBatch): PartitionCounters {
   return queue.counters
 }
 
+function countCode(counts: Record<string, number>, code: string, amount: number): void {
+  counts[code] = (counts[code] ?? 0) + amount
+}
+
 /**
  * Every counter of one producer. Those of a partition or a node hang on that object, so that they go when it does, but
  * only this class writes them.
@@ -41,6 +45,12 @@ export class Metrics {
   /** From acceptance to acknowledgement, with each record counted at the latency of its batch. */
   readonly latency = new Histogram()
   readonly #totals = { accepted: 0, delivered: 0, failed: 0, dropped: 0, retries: 0 }
+  /** By code. */
+  readonly errors: Readonly<Record<'refused' | 'failed' | 'fromBrokers', Record<string, number>>> = {
+    refused: {},
+    failed: {},
+    fromBrokers: {},
+  }
 
   get totals(): Readonly<Record<'accepted' | 'delivered' | 'failed' | 'dropped' | 'retries', number>> {
     return this.#totals
@@ -55,8 +65,14 @@ export class Metrics {
     this.#totals.accepted++
   }
 
-  recordDropped(): void {
-    this.#totals.dropped++
+  recordRefused(code: string, isDropped: boolean): void {
+    countCode(this.errors.refused, code, 1)
+    if (isDropped) this.#totals.dropped++
+  }
+
+  attemptRefused(node: { counters: NodeCounters }, kafkaCode: string): void {
+    node.counters.errors++
+    countCode(this.errors.fromBrokers, kafkaCode, 1)
   }
 
   batchDelivered(batch: CountedBatch, latencyMs: number): void {
@@ -69,7 +85,8 @@ export class Metrics {
     counters.wireBytes += batch.wireBytes
   }
 
-  batchFailed(batch: CountedBatch): void {
+  batchFailed(batch: CountedBatch, code: string): void {
+    countCode(this.errors.failed, code, batch.count)
     this.#totals.failed += batch.count
     countersOf(batch).failedRecords += batch.count
   }

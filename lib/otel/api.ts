@@ -11,6 +11,13 @@ export interface Span {
   end(): void
 }
 
+/** What names a span. */
+export interface SpanContext {
+  traceId: string
+  spanId: string
+  traceFlags: number
+}
+
 /** An OpenTelemetry meter. */
 export interface Meter {
   createCounter(
@@ -32,7 +39,11 @@ export interface OpenTelemetryApi {
   /** Makes spans. */
   trace: {
     getTracer(name: string): {
-      startSpan(name: string, options: { kind: number; attributes: Attributes }, context: unknown): Span
+      startSpan(
+        name: string,
+        options: { kind: number; attributes: Attributes; links?: { context: SpanContext }[] },
+        context: unknown,
+      ): Span
     }
     getSpan(context: unknown): unknown
     setSpan(context: unknown, span: Span): unknown

@@ -1,7 +1,7 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel'
 import { ProducerError } from '../api/errors.ts'
 import type { BatchEvent, Headers, Interceptor, Producer } from '../index.ts'
-import type { Attributes, OpenTelemetryApi } from './api.ts'
+import type { Attributes, OpenTelemetryApi, SpanContext } from './api.ts'
 
 export type { OpenTelemetryApi } from './api.ts'
 
@@ -14,6 +14,7 @@ const APPEND_CHANNEL = 'millrace:spool:append'
 /** What a spool publishes for each record that it is given. It stores the headers in `added` with the record. */
 interface Append {
   producer: object
+  topic: string
   headers: Headers
   added: Record<string, string>
 }
@@ -41,10 +42,11 @@ export function instrument<Key, Value>(producer: Producer<Key, Value>, api: Open
   }
   const sent = api.metrics.getMeter(SCOPE_NAME).createCounter('messaging.client.sent.messages', {
     unit: '{message}',
-    description: 'Records that the producer accepted, counted once when they are stored or fail.',
+    description: 'Records that were sent to a broker, counted once when they are stored or fail.',
   })
-  const countBatch = ({ topic, partition, count, error }: BatchEvent): void =>
-    sent.add(count, { ...attributesOf(topic), ...outcomeOf(partition, error) })
+  const countBatch = ({ topic, partition, count, attempts, error }: BatchEvent): void => {
+    if (attempts > 0) sent.add(count, { ...attributesOf(topic), ...outcomeOf(partition, error) })
+  }
   const removeInterceptor = producer.intercept(traceRecords(api))
   producer.on('batch', countBatch)
   const stopTracingAppends = traceAppends(producer, api)
@@ -71,10 +73,24 @@ function traceAppends(producer: object, api: OpenTelemetryApi): () => void {
 }
 
 function injectCaller(message: unknown): void {
-  const { producer, headers, added } = message as Append
+  const { producer, topic, headers, added } = message as Append
   const api = instrumented.get(producer)?.[0]
+  if (api === undefined) return
   try {
-    api?.propagation.inject(parentOf(api, api.context.active(), headers), added)
+    let { parent, links } = lineageOf(api, api.context.active(), headers)
+    if (links.length > 0) {
+      // The record's own context is about to be replaced on disk, so a span of this moment keeps the link.
+      const attributes = {
+        ...attributesOf(topic),
+        'messaging.operation.name': 'create',
+        'messaging.operation.type': 'create',
+      }
+      const options = { kind: api.SpanKind.PRODUCER, attributes, links }
+      const span = api.trace.getTracer(SCOPE_NAME).startSpan(`create ${topic}`, options, parent)
+      parent = api.trace.setSpan(parent, span)
+      span.end()
+    }
+    api.propagation.inject(parent, added)
   } catch {
     // A subscriber that throws ends the process. The record is better kept without its context.
   }
@@ -93,11 +109,11 @@ function traceRecords(api: OpenTelemetryApi): Interceptor {
     const attributes = attributesOf(topic)
     // Whatever is active while a spool delivers has nothing to do with the record.
     const isSpooled = (record as { spooled?: unknown }).spooled === true
-    const parent = parentOf(api, (isSpooled && api.ROOT_CONTEXT) || api.context.active(), record.headers)
+    const { parent, links } = lineageOf(api, (isSpooled && api.ROOT_CONTEXT) || api.context.active(), record.headers)
     const startMs = performance.now()
     const span = tracer.startSpan(
       topic ? `send ${topic}` : 'send',
-      { kind: api.SpanKind.PRODUCER, attributes: { ...attributes } },
+      { kind: api.SpanKind.PRODUCER, attributes: { ...attributes }, links },
       parent,
     )
     if (record.value === null) span.setAttributes({ 'messaging.kafka.message.tombstone': true })
@@ -120,16 +136,32 @@ function traceRecords(api: OpenTelemetryApi): Interceptor {
   }
 }
 
-/** A relayed record carries the context that it was made in. With no span active, its trace goes on. */
-function parentOf(api: OpenTelemetryApi, active: unknown, headers: Headers | null | undefined): unknown {
-  if (typeof headers !== 'object' || headers === null || api.trace.getSpan(active) !== undefined) return active
+/**
+ * A relayed record carries the context that it was made in. With no span active, its trace goes on. An active span
+ * replaces that context, and the record's span then links to it.
+ */
+function lineageOf(
+  api: OpenTelemetryApi,
+  active: unknown,
+  headers: Headers | null | undefined,
+): { parent: unknown; links: { context: SpanContext }[] } {
+  if (typeof headers !== 'object' || headers === null) return { parent: active, links: [] }
+  const spanIn = (context: unknown): SpanContext | undefined =>
+    (api.trace.getSpan(context) as { spanContext(): SpanContext } | undefined)?.spanContext()
+  const carried = api.propagation.extract(active, carrierOf(headers))
+  const [current, own] = [spanIn(active), spanIn(carried)]
+  if (current === undefined) return { parent: carried, links: [] }
+  return { parent: active, links: own === undefined || own.spanId === current.spanId ? [] : [{ context: own }] }
+}
+
+function carrierOf(headers: Headers): Record<string, string> {
   const carrier: Record<string, string> = Object.create(null)
   for (const entry of Symbol.iterator in headers ? headers : Object.entries(headers)) {
     const [name, value] = Array.isArray(entry) ? entry : ['', null]
     if (typeof value === 'string') carrier[name] = value
     else if (value instanceof Uint8Array) carrier[name] = Buffer.from(value).toString()
   }
-  return api.propagation.extract(active, carrier)
+  return carrier
 }
 
 function attributesOf(topic: string | undefined): Attributes {

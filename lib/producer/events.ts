@@ -3,7 +3,8 @@ import type { EventEmitter } from 'node:events'
 import { isPromise } from 'node:util/types'
 import { messageOf } from '../api/errors.ts'
 import type { ProducerEvents } from '../api/events.ts'
-import type { Logger } from '../api/options.ts'
+import { writeLog } from '../api/logging.ts'
+import type { LogFields, Logger } from '../api/options.ts'
 import type { EventSink } from '../core/engine.ts'
 import type { Host } from '../host.ts'
 
@@ -51,9 +52,14 @@ export class Events implements EventSink {
     })
   }
 
-  log(level: keyof Logger, message: string): void {
+  log(level: keyof Logger, message: string, about?: LogFields): void {
     const line = this.#lineFor(level, message)
-    if (line !== null) this.#later(() => this.#write(level, line))
+    if (line !== null) this.#later(() => this.#write(level, line, about))
+  }
+
+  warnOfMistake(message: string): void {
+    if (this.#logger === null) process.emitWarning(message, 'MillraceWarning')
+    else this.log('warn', message)
   }
 
   /** It is called where user code may run, so the logger hears of a throw at once. */
@@ -81,9 +87,9 @@ export class Events implements EventSink {
     return `millrace: ${message}${skipped > 0 ? ` (${skipped} earlier lines were left out.)` : ''}`
   }
 
-  #write(level: keyof Logger, line: string): void {
+  #write(level: keyof Logger, line: string, about?: LogFields): void {
     attempt(
-      () => this.#logger?.[level](line),
+      () => writeLog(this.#logger as Logger, level, line, about),
       (thrown) => this.#warnOnce(`The logger threw: ${messageOf(thrown)}`),
     )
   }

@@ -13,11 +13,16 @@ export class Failures {
   mayBeWritten = false
   retriable = true
 
-  add(error: ProducerError, count: number): void {
+  /** The records failed alike, and their errors differ only in `context`. */
+  add(errorAt: (index: number) => ProducerError, count: number): void {
+    const error = errorAt(0)
     this.count += count
     this.mayBeWritten ||= error.outcome === 'unknown'
     this.retriable &&= error.retriable
-    if (this.errors.length < MAX_LISTED_ERRORS && this.errors.at(-1) !== error) this.errors.push(error)
+    for (let index = 0; index < Math.min(count, MAX_LISTED_ERRORS) && this.errors.length < MAX_LISTED_ERRORS; index++) {
+      const each = index === 0 ? error : errorAt(index)
+      if (this.errors.at(-1) !== each) this.errors.push(each)
+    }
   }
 
   absorb(later: Failures): void {

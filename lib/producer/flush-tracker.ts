@@ -64,10 +64,10 @@ export class FlushTracker {
   }
 
   /** `told` says that the caller, or a handler, hears of it at once. */
-  fail(point: FlushPoint, error: ProducerError, count: number, told: boolean): void {
+  fail(point: FlushPoint, errorAt: (index: number) => ProducerError, count: number, told: boolean): void {
     if (this.#mode === 'drop') return
     point.failures ??= new Failures()
-    point.failures.add(error, count)
+    point.failures.add(errorAt, count)
     if (!told) this.#unreported.add(point.failures, count)
   }
 

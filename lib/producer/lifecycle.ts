@@ -1,4 +1,5 @@
-import { closedError, ProducerError, stoppedError } from '../api/errors.ts'
+import { closedError, type Outcome, ProducerError, stoppedError } from '../api/errors.ts'
+import { FieldWatch } from '../config/record-fields.ts'
 import type { Engine } from '../core/engine.ts'
 import { UnreportedFailures } from './failures.ts'
 import { HandlerCalls } from './handler-calls.ts'
@@ -10,6 +11,7 @@ export class Lifecycle {
   readonly engine: Engine
   readonly unreported: UnreportedFailures
   readonly rejections: RejectionPacer
+  readonly fields: FieldWatch
   readonly handlers = new HandlerCalls()
   interceptors: readonly Interceptor[] = []
   /** Rises with every flush of any scope, so that one comparison tells a scope that its flush points are still open. */
@@ -31,6 +33,7 @@ export class Lifecycle {
   constructor(engine: Engine) {
     this.engine = engine
     this.unreported = new UnreportedFailures(engine.host)
+    this.fields = new FieldWatch((message) => engine.events.warnOfMistake(message))
     this.rejections = new RejectionPacer(engine.host)
     this.#updateNeedsChecks()
   }
@@ -84,13 +87,16 @@ export class Lifecycle {
 
   /** Why the producer takes no record just now, or `null`. */
   rejection(): ProducerError | null {
-    const { connectivity, lastFault, settings } = this.engine
+    const { connectivity, settings } = this.engine
     const outcome = 'not-written'
     if (this.phase === 'closed' || (this.phase === 'closing' && !this.handlers.mayBeCaller()))
       return closedError({ outcome })
     if (this.stoppedBy !== null) return stoppedError('producer', this.stoppedBy)
-    if (!settings.failWhenOffline || connectivity !== 'offline') return null
-    const cause = lastFault ?? undefined
+    return settings.failWhenOffline && connectivity === 'offline' ? this.offlineError(outcome) : null
+  }
+
+  offlineError(outcome: Outcome): ProducerError {
+    const cause = this.engine.lastFault ?? undefined
     const message = `No broker can be reached, and whenOffline is 'fail'. Try again after the online event. ${cause?.message ?? ''}`
     return new ProducerError('OFFLINE', message.trimEnd(), { retriable: true, outcome, cause })
   }

@@ -1,10 +1,12 @@
-import { closedError, messageOf, ProducerError, stoppedError, withDetails } from '../api/errors.ts'
+import { closedError, ProducerError, stoppedError, withContext, withDetails } from '../api/errors.ts'
 import type { BatchHandler, FailureMode, Serializers } from '../api/options.ts'
 import type { Delivery, ProducerRecord } from '../api/records.ts'
 import { serialize } from '../api/serializers.ts'
 import { abortedError, checkSignal, listeningBytes, onAbort } from '../api/signals.ts'
+import { type AnyRecord, type AnyTopic, isDefinition, nameOf } from '../api/topic-definition.ts'
 import { kindOf } from '../config/option-reader.ts'
 import { invalidRecord } from '../config/record-checks.ts'
+import { toRejection } from '../config/rejection.ts'
 import type { Batch, BatchResult, DeliveryPolicy, Engine, Owner, RecordSource, Topic } from '../core/engine.ts'
 import { DRAIN_BYTES, FLUSH_GROUP_BYTES, HANDLER_BYTES, HOOK_BYTES, SCOPE_BYTES } from './charges.ts'
 import { flush } from './flush-call.ts'
@@ -14,8 +16,6 @@ import type { Lifecycle } from './lifecycle.ts'
 import { RecordWaiter } from './record-waiter.ts'
 import type { ReportSink } from './report.ts'
 import { Reporter } from './reporter.ts'
-
-export type AnyRecord = ProducerRecord<unknown, unknown>
 
 export interface ScopeSettings {
   readonly failureMode: FailureMode
@@ -157,10 +157,10 @@ export class ProducerScope implements RecordSource {
     try {
       return !this.#engine.isCongested(this.#accept(record, tag ?? record?.context, null))
     } catch (thrown) {
-      const error = this.#refuse(thrown, record)
-      if (this.settings.failureMode !== 'drop') throw error
-      this.#engine.recordDropped()
-      this.#engine.events.log('warn', `A record was dropped: ${error.message}`)
+      const isDropped = this.settings.failureMode === 'drop'
+      const error = this.#refuse(thrown, record, isDropped)
+      if (!isDropped) throw error
+      this.#engine.events.log('warn', `A record was dropped: ${error.message}`, error)
       return error.code !== 'BUFFER_FULL'
     }
   }
@@ -176,7 +176,7 @@ export class ProducerScope implements RecordSource {
         waiter.point = this.#group.points[0]
         if (signal !== undefined) waiter.abortOn(signal, topic)
       } catch (thrown) {
-        this.lifecycle.rejections.reject(reject, this.#refuse(thrown, record))
+        this.lifecycle.rejections.reject(reject, this.#refuse(thrown, record, false))
       }
     })
   }
@@ -185,7 +185,8 @@ export class ProducerScope implements RecordSource {
     return flush(this.lifecycle, this.#tracker, signal)
   }
 
-  drained(topic: string | null): Promise<void> {
+  drained(given: AnyTopic | null): Promise<void> {
+    const topic = given === null ? null : nameOf(given)
     const { lifecycle } = this
     const { signal } = this.settings
     if (lifecycle.phase !== 'open' || lifecycle.stoppedBy !== null || this.stoppedBy !== null || signal?.aborted)
@@ -262,15 +263,18 @@ export class ProducerScope implements RecordSource {
   }
 
   settled(point: FlushPoint, batch: Batch, start: number, end: number, result: BatchResult): void {
-    this.#reports?.add({ batch, start, end, result, contextOf: this.#observer?.contextOf ?? asItIs })
+    const contextOf = this.#observer?.contextOf ?? asItIs
+    this.#reports?.add({ batch, start, end, result, contextOf })
     this.#observer?.settled?.(batch, start, end, result)
     if (result.kind === 'stored') return
     // A transaction's own result tells of every record in it.
     const told =
       this.inTransaction || this.#reports !== null || (this.#observer !== null && this.#endedBy?.code !== 'ABORTED')
-    this.#tracker.fail(point, result.error, end - start, told)
+    const errorAt = (index: number): ProducerError =>
+      withContext(result.error, batch.contexts === null ? undefined : contextOf(batch.contexts[start + index]))
+    this.#tracker.fail(point, errorAt, end - start, told)
     if (this.settings.failureMode !== 'stop') return
-    this.#stop(result.error)
+    this.#stop(errorAt(0))
     // No gap in the log: what has not been written yet fails too.
     if (this.#parent === null) this.#engine.halt(stoppedError('producer', result.error))
   }
@@ -279,28 +283,40 @@ export class ProducerScope implements RecordSource {
     if (typeof record !== 'object' || record === null) {
       throw invalidRecord(`A record must be an object such as { topic, value }, not ${kindOf(record)}.`)
     }
-    if (this.#needsChecks || this.lifecycle.needsChecks) return this.#acceptWithChecks(record, context, waiter)
-    return this.#engine.append(record, record.key, record.value, record.headers, context, this, waiter)
+    const { topic } = record
+    const { lifecycle } = this
+    lifecycle.fields.sample(record)
+    if (this.#needsChecks || lifecycle.needsChecks || typeof topic !== 'string') {
+      return this.#acceptWithChecks(record, topic, context, waiter)
+    }
+    return this.#engine.append(record, topic, record.key, record.value, record.headers, context, this, waiter)
   }
 
-  #acceptWithChecks(record: AnyRecord, context: unknown, waiter: RecordWaiter | null): Topic {
+  #acceptWithChecks(record: AnyRecord, given: AnyTopic, context: unknown, waiter: RecordWaiter | null): Topic {
     const { interceptors } = this.lifecycle
-    const { serializers } = this.settings
-    let { key, value } = record
+    const serializers = isDefinition(given)
+      ? (given.serializers as Serializers<unknown, unknown>)
+      : this.settings.serializers
+    const name = nameOf(given)
+    let { key, value }: { key?: unknown; value: unknown } = record
     let headers: unknown = record.headers
     try {
       if (interceptors.length > 0) {
         waiter ??= new RecordWaiter(this.lifecycle, null, null)
         waiter.hooks = []
-        headers = intercept(interceptors, record, waiter.hooks)
+        headers = intercept(
+          interceptors,
+          name === given ? (record as ProducerRecord) : { ...record, topic: name, key, value, headers: record.headers },
+          waiter.hooks,
+        )
       }
       if (serializers !== null) {
-        key = serialize('key', serializers.key, key, record.topic)
-        value = serialize('value', serializers.value, value, record.topic)
+        key = serialize('key', serializers.key, key, name)
+        value = serialize('value', serializers.value, value, name)
       }
       // `admit` asks again. Asking now too spares a refused record its partitioner and a new topic.
       this.#throwIfRejecting()
-      const topic = this.#engine.append(record, key, value, headers, context, this, waiter)
+      const topic = this.#engine.append(record, name, key, value, headers, context, this, waiter)
       if (waiter?.hooks) waiter.charge(topic, HOOK_BYTES * (waiter.hooks.length + 1))
       return topic
     } catch (thrown) {
@@ -349,10 +365,11 @@ export class ProducerScope implements RecordSource {
   }
 
   /** In a `'stop'` scope a refusal is a failure like any other: a checkpoint must not pass the record. */
-  #refuse(thrown: unknown, record: AnyRecord): ProducerError {
+  #refuse(thrown: unknown, record: AnyRecord, isDropped: boolean): ProducerError {
     const error = toRejection(thrown, record)
+    this.#engine.recordRefused(error, isDropped)
     if (this.settings.failureMode === 'stop' && this.stoppedBy === null && this.#endedBy === null) {
-      this.#tracker.fail(this.#tracker.open, error, 1, true)
+      this.#tracker.fail(this.#tracker.open, () => error, 1, true)
       this.#stop(error)
     }
     return error
@@ -375,21 +392,4 @@ export class ProducerScope implements RecordSource {
     const { engine, handlers } = this.lifecycle
     return handler && new Reporter(engine, handlers, handler, (error) => this.#tracker.handlerFailed(error))
   }
-}
-
-/** For an error's details. The record may be anything, and its getter may be what threw. */
-function topicOf(record: AnyRecord | null): string | undefined {
-  try {
-    const topic = record?.topic
-    return typeof topic === 'string' ? topic.slice(0, 260) : undefined
-  } catch {
-    return undefined
-  }
-}
-
-function toRejection(thrown: unknown, record: AnyRecord | null): ProducerError {
-  const error =
-    thrown instanceof ProducerError ? thrown : invalidRecord(`The record cannot be read: ${messageOf(thrown)}`, thrown)
-  const topic = topicOf(record)
-  return error.topic === topic && error.outcome ? error : withDetails(error, { topic, outcome: 'not-written' })
 }

@@ -1,10 +1,12 @@
 import { EventEmitter } from 'node:events'
 import type { Writable } from 'node:stream'
-import { closedError, invalidConfig, ProducerError } from '../api/errors.ts'
+import { AdminSession, checkWritable, type EnsuredTopics, ensureTopics } from '../admin/index.ts'
+import { closedError, invalidConfig, ProducerError, stoppedError } from '../api/errors.ts'
 import type { ProducerEvents } from '../api/events.ts'
 import type { ProducerOptions, ScopeOptions, Serializers } from '../api/options.ts'
 import type { Bytes, ClusterInfo, Delivery, PartitionInfo, ProducerRecord } from '../api/records.ts'
 import type { ProducerStats } from '../api/stats.ts'
+import { type AnyTopic, type FittingRecord, nameOf, type TopicRecord } from '../api/topic-definition.ts'
 import { kindOf, OptionReader } from '../config/option-reader.ts'
 import { faultInTopicName, readProducerOptions, SCOPE_OPTIONS, type Settings, toSettings } from '../config/settings.ts'
 import { Engine } from '../core/engine.ts'
@@ -15,7 +17,7 @@ import { Events } from './events.ts'
 import type { Interceptor } from './intercept.ts'
 import { Lifecycle } from './lifecycle.ts'
 import { ProducerScope } from './producer-scope.ts'
-import { type AbortOptions, type Scope, ScopeHandle, toScopeSettings } from './scope.ts'
+import { type AbortOptions, type RecordSource, type Scope, ScopeHandle, toScopeSettings } from './scope.ts'
 import type { SendAllOptions } from './send-all.ts'
 
 /**
@@ -30,8 +32,16 @@ export type ProducerState = 'idle' | 'online' | 'offline' | 'stopped' | 'closed'
 /** The options of `ping`. */
 export interface PingOptions {
   /** Topics whose leaders must all be reachable. */
-  topics?: readonly string[] | undefined
+  topics?: readonly AnyTopic[] | undefined
+  /** Creates no topic, and rejects if one is missing, has too few replicas in sync, or may not be written to. Default `false`. */
+  writable?: boolean | undefined
   /** Default: `connectTimeoutMs` plus a second, so that a dial's own fault comes first. */
+  timeoutMs?: number | undefined
+}
+
+/** The options of a call that asks the cluster something. */
+export interface CallOptions {
+  /** Faults that may pass are retried for this long. Default 30,000. */
   timeoutMs?: number | undefined
 }
 
@@ -41,6 +51,8 @@ export interface CloseOptions {
   timeoutMs?: number | undefined
 }
 
+const CALL_TIMEOUT_MS = 30_000
+
 /** A producer on any host: Node's, or a simulation's. */
 export class HostedProducer<Key = Bytes, Value = Bytes>
   extends EventEmitter<ProducerEvents>
@@ -49,7 +61,7 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
   readonly #engine: Engine
   readonly #lifecycle: Lifecycle
   readonly #scope: ProducerScope
-  readonly #root: Scope<Key, Value>
+  readonly #root: ScopeHandle<Key, Value>
   readonly #transactions: Transactions<Key, Value> | null
   #closing: Promise<void> | null = null
 
@@ -80,28 +92,35 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
   }
 
   /** The `priority` that the `topics` option gives a topic. */
-  priorityOf(topic: string): 'normal' | 'high' {
-    return this.#engine.settings.topics.get(topic)?.highPriority ? 'high' : 'normal'
+  priorityOf(topic: AnyTopic): 'normal' | 'high' {
+    return this.#engine.settings.topics.get(nameOf(topic))?.highPriority ? 'high' : 'normal'
   }
 
   // The six methods of the root scope have their documentation in `Scope`, from which editors take it.
 
-  send(record: ProducerRecord<Key, Value>, options?: AbortOptions): Promise<Delivery> {
+  send<TopicKey = Key, TopicValue = Value>(
+    record: ProducerRecord<Key, Value> | TopicRecord<TopicKey, TopicValue>,
+    options?: AbortOptions,
+  ): Promise<Delivery> {
     return this.#scope.send(record, options?.signal)
   }
 
-  write(record: ProducerRecord<Key, Value>): boolean {
+  write<TopicKey = Key, TopicValue = Value>(
+    record: ProducerRecord<Key, Value> | TopicRecord<TopicKey, TopicValue>,
+  ): boolean {
     return this.#scope.write(record)
   }
 
-  drained(topic?: string): Promise<void> {
+  drained(topic?: AnyTopic): Promise<void> {
     return this.#root.drained(topic)
   }
 
-  sendAll(
-    records: Iterable<ProducerRecord<Key, Value>> | AsyncIterable<ProducerRecord<Key, Value>>,
+  sendAll<Given = never>(
+    records: RecordSource<Given> & RecordSource<ProducerRecord<Key, Value> | FittingRecord<Given>>,
     options?: SendAllOptions,
-  ): Promise<{ count: number }> {
+  ): Promise<{ count: number }>
+  sendAll(records: RecordSource<ProducerRecord<Key, Value>>, options?: SendAllOptions): Promise<{ count: number }>
+  sendAll(records: RecordSource<unknown>, options?: SendAllOptions): Promise<{ count: number }> {
     return this.#root.sendAll(records, options)
   }
 
@@ -124,19 +143,30 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
   /** A health check: connects, logs in, and finds and reaches the topics' leaders. Rejects with the cause. */
   async ping(options: PingOptions = {}): Promise<ClusterInfo> {
     const { settings } = this.#engine
-    const read = new OptionReader(options, '', ['topics', 'timeoutMs'])
-    const topics = read.raw('topics') ?? []
-    if (!Array.isArray(topics)) return read.refuse('topics', 'an array of topic names')
-    await this.#awaitMetadata(
-      topics,
-      true,
-      read.integer('timeoutMs', settings.connectTimeoutMs + 1000, 1, Number.POSITIVE_INFINITY),
-    )
+    const read = new OptionReader(options, '', ['topics', 'writable', 'timeoutMs'])
+    const given = read.raw('topics') ?? []
+    const topics = Array.isArray(given) ? toNames(given) : read.refuse('topics', 'an array of topic names')
+    const timeoutMs = read.integer('timeoutMs', settings.connectTimeoutMs + 1000, 1, Number.POSITIVE_INFINITY)
+    const session = read.boolean('writable', false) && topics.length > 0 && new AdminSession(this.#lifecycle, timeoutMs)
+    const { stoppedBy } = this.#lifecycle
+    if (session && stoppedBy !== null) throw stoppedError('producer', stoppedBy)
+    // The producer's own request for a topic's metadata may create it.
+    await this.#awaitMetadata(session ? [] : topics, true, timeoutMs)
+    if (session) await checkWritable(session, topics, settings.acks)
     return this.#engine.clusterInfo()
   }
 
+  /**
+   * Creates the topics that are missing, changes none that exists, and says how those differ from their definitions. It
+   * resolves once every partition has a leader. Many instances may call it at once.
+   */
+  async ensureTopics(topics: readonly AnyTopic[], options: CallOptions = {}): Promise<EnsuredTopics> {
+    return ensureTopics(this.#sessionFor(new OptionReader(options, '', ['timeoutMs'])), topics)
+  }
+
   /** The topic's partitions, from the cache if it has them. It waits at most the topic's `deliveryTimeoutMs`. */
-  async partitionsFor(topic: string): Promise<readonly PartitionInfo[]> {
+  async partitionsFor(given: AnyTopic): Promise<readonly PartitionInfo[]> {
+    const [topic] = toNames([given])
     const { settings } = this.#engine
     await this.#awaitMetadata([topic], false, (settings.topics.get(topic) ?? settings.topicDefaults).deliveryTimeoutMs)
     return structuredClone(this.#engine.partitionsOf(topic))
@@ -197,16 +227,15 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
     this.#lifecycle.pumped()
   }
 
-  #awaitMetadata(topics: readonly unknown[], checksHealth: boolean, timeoutMs: number): Promise<void> {
+  #sessionFor(read: OptionReader): AdminSession {
+    return new AdminSession(this.#lifecycle, read.integer('timeoutMs', CALL_TIMEOUT_MS, 1, Number.POSITIVE_INFINITY))
+  }
+
+  #awaitMetadata(topics: readonly string[], checksHealth: boolean, timeoutMs: number): Promise<void> {
     return new Promise((resolve, reject) => {
-      for (const topic of topics) {
-        const fault =
-          typeof topic === 'string' ? faultInTopicName(topic) : `A topic must be a string, not ${kindOf(topic)}.`
-        if (fault !== null) throw invalidConfig(fault)
-      }
       if (this.#lifecycle.phase !== 'open') throw closedError()
       const done = (error: ProducerError | null): void => (error === null ? resolve() : reject(error))
-      this.#engine.awaitMetadata({ topics: [...topics] as string[], checksHealth, timeoutMs, done })
+      this.#engine.awaitMetadata({ topics, checksHealth, timeoutMs, done })
     })
   }
 
@@ -214,4 +243,16 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
     if (this.#transactions !== null) return this.#transactions
     throw new ProducerError('INVALID_STATE', 'Transactions need the transactionalId option.')
   }
+}
+
+function toNames(topics: readonly AnyTopic[]): string[] {
+  const names = [...new Set(topics.map(nameOf))]
+  for (const name of names) {
+    const fault =
+      typeof name === 'string'
+        ? faultInTopicName(name)
+        : `A topic must be a string or what defineTopic gives, not ${kindOf(name)}.`
+    if (fault !== null) throw invalidConfig(fault)
+  }
+  return names
 }

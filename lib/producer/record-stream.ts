@@ -1,7 +1,8 @@
 import { Writable } from 'node:stream'
 import { ProducerError } from '../api/errors.ts'
+import type { AnyRecord } from '../api/topic-definition.ts'
 import { STREAM_BYTES } from './charges.ts'
-import type { AnyRecord, ProducerScope } from './producer-scope.ts'
+import type { ProducerScope } from './producer-scope.ts'
 
 /** The event loop gets a turn after this many records, even if the source never waits. */
 const RECORDS_PER_TURN = 2048

@@ -1,4 +1,4 @@
-import type { ProducerError } from '../api/errors.ts'
+import { type Outcome, type ProducerError, withContext, withDetails } from '../api/errors.ts'
 import { Delivery } from '../api/records.ts'
 import { abortedError, listeningBytes, onAbort } from '../api/signals.ts'
 import { type Batch, type BatchResult, NO_PARTITION, type Topic, type Waiter } from '../core/engine.ts'
@@ -37,7 +37,7 @@ export class RecordWaiter implements Waiter {
     if (this.#chargedBytes > 0) this.#lifecycle.engine.charge(batch.queue.topic, -this.#chargedBytes)
     if (result.kind === 'failed') {
       if (this.#reject !== null && this.point?.failures) this.#lifecycle.unreported.told(this.point.failures, 1)
-      this.#reject?.(result.error)
+      this.#reject?.(withContext(result.error, batch.contexts?.[this.index]))
       this.runHooks(result.error, undefined)
       return
     }
@@ -70,20 +70,31 @@ export class RecordWaiter implements Waiter {
   /** Aborting withdraws a record that was never sent, and otherwise only stops the wait. */
   abortOn(signal: AbortSignal, topic: Topic): void {
     this.charge(topic, listeningBytes(signal))
-    const abort = (): void => {
-      const { partition } = (this.batch as Batch).queue
-      if (this.#lifecycle.engine.withdraw(this, abortedError(signal, 'The record was withdrawn before it was sent.')))
-        return
-      const details = {
-        outcome: 'unknown',
-        topic: topic.name,
-        partition: partition === NO_PARTITION ? undefined : partition,
-      } as const
-      this.#reject?.(abortedError(signal, 'The record had been sent already, and may yet be stored.', details))
-      this.#reject = null
-    }
+    const abort = (): void =>
+      this.#giveUp((outcome) =>
+        abortedError(
+          signal,
+          outcome === 'unknown'
+            ? 'The record had been sent already, and may yet be stored.'
+            : 'The record was withdrawn before it was sent.',
+        ),
+      )
     // The record's own getters, serializers or partitioner may have aborted it.
     if (signal.aborted) abort()
     else this.#stopListening = onAbort(signal, abort)
+  }
+
+  /** Nobody is kept waiting by a record that came by `write`, so that keeps its deadline. */
+  wentOffline(): void {
+    if (this.#reject !== null && this.batch !== null) this.#giveUp((outcome) => this.#lifecycle.offlineError(outcome))
+  }
+
+  #giveUp(errorFor: (outcome: Outcome) => ProducerError): void {
+    const { queue, contexts } = this.batch as Batch
+    if (this.#lifecycle.engine.withdraw(this, errorFor('not-written'))) return
+    const partition = queue.partition === NO_PARTITION ? undefined : queue.partition
+    const error = withDetails(errorFor('unknown'), { outcome: 'unknown', topic: queue.topic.name, partition })
+    this.#reject?.(withContext(error, contexts?.[this.index]))
+    this.#reject = null
   }
 }

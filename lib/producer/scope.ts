@@ -2,6 +2,7 @@ import type { Writable } from 'node:stream'
 import type { BatchHandler, FailureMode, Serializer } from '../api/options.ts'
 import type { Bytes, Delivery, ProducerRecord } from '../api/records.ts'
 import { checkSignal } from '../api/signals.ts'
+import type { AnyTopic, FittingRecord, TopicRecord } from '../api/topic-definition.ts'
 import { OptionReader } from '../config/option-reader.ts'
 import { DEFAULT_POLICY } from '../core/engine.ts'
 import type { ProducerScope, ScopeSettings } from './producer-scope.ts'
@@ -14,6 +15,9 @@ export interface AbortOptions {
   signal?: AbortSignal | undefined
 }
 
+/** What `sendAll` pulls from. */
+export type RecordSource<Item> = Iterable<Item> | AsyncIterable<Item>
+
 /**
  * The ways to send, for one task among many. A scope shares batches with the others, yet waits for and hears of only
  * its own records. It needs no closing. A partition's records are stored in call order, whichever way they took.
@@ -25,25 +29,32 @@ export interface Scope<Key = Bytes, Value = Bytes> {
    *
    * Aborting withdraws a record that was never sent (`not-written`); otherwise it only stops the wait (`unknown`).
    */
-  send(record: ProducerRecord<Key, Value>, options?: AbortOptions): Promise<Delivery>
+  send<TopicKey = Key, TopicValue = Value>(
+    record: ProducerRecord<Key, Value> | TopicRecord<TopicKey, TopicValue>,
+    options?: AbortOptions,
+  ): Promise<Delivery>
 
   /**
    * The fast route: no promise and no allocation. The record is accepted either way; `false` means "wait for
    * `drained`". Throws for a record that it cannot accept. Outcomes arrive through `flush` and `onBatches`.
    */
-  write(record: ProducerRecord<Key, Value>): boolean
+  write<TopicKey = Key, TopicValue = Value>(
+    record: ProducerRecord<Key, Value> | TopicRecord<TopicKey, TopicValue>,
+  ): boolean
 
   /** Resolves, always in a later turn, when `write` would return `true` for the topic (or for all), or on close or stop. */
-  drained(topic?: string): Promise<void>
+  drained(topic?: AnyTopic): Promise<void>
 
   /**
    * Pulls any iterable or async iterable with backpressure, and resolves when all of it is stored. On a failure it stops
    * pulling, waits for what it took, and rejects with the earliest error, whose `count` is the point to resume from.
    */
-  sendAll(
-    records: Iterable<ProducerRecord<Key, Value>> | AsyncIterable<ProducerRecord<Key, Value>>,
+  sendAll<Given = never>(
+    records: RecordSource<Given> & RecordSource<ProducerRecord<Key, Value> | FittingRecord<Given>>,
     options?: SendAllOptions,
   ): Promise<{ count: number }>
+  /** The same, for records whose topics are names. */
+  sendAll(records: RecordSource<ProducerRecord<Key, Value>>, options?: SendAllOptions): Promise<{ count: number }>
 
   /** An object-mode `Writable` of records, for `pipeline()`. It finishes when they are stored. */
   stream(): Writable
@@ -57,7 +68,7 @@ export interface Scope<Key = Bytes, Value = Bytes> {
 
 const FLUSH_ADVICE = { timeoutMs: 'To limit the wait, give { signal: AbortSignal.timeout(ms) }.' }
 
-/** The public face of an scope. */
+/** The public face of a scope. */
 export class ScopeHandle<Key, Value> implements Scope<Key, Value> {
   readonly #scope: ProducerScope
 
@@ -65,22 +76,24 @@ export class ScopeHandle<Key, Value> implements Scope<Key, Value> {
     this.#scope = scope
   }
 
-  send(record: ProducerRecord<Key, Value>, options?: AbortOptions): Promise<Delivery> {
+  send<TopicKey = Key, TopicValue = Value>(
+    record: ProducerRecord<Key, Value> | TopicRecord<TopicKey, TopicValue>,
+    options?: AbortOptions,
+  ): Promise<Delivery> {
     return this.#scope.send(record, options?.signal)
   }
 
-  write(record: ProducerRecord<Key, Value>): boolean {
+  write<TopicKey = Key, TopicValue = Value>(
+    record: ProducerRecord<Key, Value> | TopicRecord<TopicKey, TopicValue>,
+  ): boolean {
     return this.#scope.write(record)
   }
 
-  drained(topic?: string): Promise<void> {
+  drained(topic?: AnyTopic): Promise<void> {
     return this.#scope.drained(topic ?? null)
   }
 
-  sendAll(
-    records: Parameters<Scope<Key, Value>['sendAll']>[0],
-    options: SendAllOptions = {},
-  ): Promise<{ count: number }> {
+  sendAll(records: RecordSource<unknown>, options: SendAllOptions = {}): Promise<{ count: number }> {
     try {
       new OptionReader(options, '', ['signal', 'onProgress']).callback('onProgress')
       return sendAll(this.#scope, records, options)

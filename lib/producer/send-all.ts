@@ -1,9 +1,10 @@
 import { closedError, messageOf, ProducerError, withDetails } from '../api/errors.ts'
 import { abortedError, checkSignal, listeningBytes, onAbort } from '../api/signals.ts'
+import type { AnyRecord, AnyTopic } from '../api/topic-definition.ts'
 import { kindOf } from '../config/option-reader.ts'
 import type { Batch, BatchResult } from '../core/engine.ts'
 import { SEND_ALL_BYTES } from './charges.ts'
-import type { AnyRecord, ProducerScope, ScopeObserver } from './producer-scope.ts'
+import type { ProducerScope, ScopeObserver } from './producer-scope.ts'
 import { ProgressWindow } from './progress-window.ts'
 
 /** The source is pulled for about this long before the event loop gets a turn. */
@@ -145,7 +146,7 @@ class Transfer implements ScopeObserver {
     return nowMs - this.#sliceStartMs >= SLICE_MS
   }
 
-  async #pause(congestedTopic: string | null): Promise<void> {
+  async #pause(congestedTopic: AnyTopic | null): Promise<void> {
     const window = this.#window
     const { engine } = this.#scope.lifecycle
     await (congestedTopic === null ? this.#scope.nextTurn() : this.#scope.drained(congestedTopic))

@@ -1,4 +1,6 @@
 import { messageOf } from '../api/errors.ts'
+import { writeLog } from '../api/logging.ts'
+import type { LogFields } from '../api/options.ts'
 import type { Clock, Host } from './host.ts'
 import type { Settings } from './options.ts'
 import { Claim } from './storage/claim.ts'
@@ -21,12 +23,17 @@ export class Context {
     this.usage = new Usage(settings.maxBytes, clock)
   }
 
-  log(level: 'warn' | 'error', message: string): void {
+  log(level: 'warn' | 'error', message: string, about?: LogFields): void {
     try {
-      this.settings.logger?.[level](message)
+      if (this.settings.logger) writeLog(this.settings.logger, level, message, about)
     } catch {
       // A logger's own failure cannot be logged, and must not stop delivery.
     }
+  }
+
+  warnOfMistake(message: string): void {
+    if (this.settings.logger) this.log('warn', message)
+    else process.emitWarning(message, 'MillraceWarning')
   }
 
   /** Calls a user's handler. If it fails, that is logged and delivery goes on. */

@@ -1,4 +1,5 @@
 import { resolve } from 'node:path'
+import { isDefinition } from '../api/topic-definition.ts'
 import { OptionReader } from '../config/option-reader.ts'
 import type { Logger, Producer } from '../index.ts'
 import { type IdIndexes, toIndexes } from './storage/id-ranges.ts'
@@ -88,7 +89,8 @@ export interface Choice {
 
 export function toChoice(filter: RejectedFilter): Choice {
   const read = new OptionReader(filter, '', ['topic', 'ids'])
-  const topic = read.string('topic', null, 1)
+  const given = read.raw('topic')
+  const topic = isDefinition(given) ? given.name : read.string('topic', null, 1)
   const ids = read.raw('ids')
   if (ids !== undefined && !(Array.isArray(ids) && ids.every((id) => typeof id === 'string'))) {
     read.refuse('ids', 'an array of strings')

@@ -1,8 +1,11 @@
 import { dirname } from 'node:path'
-import { messageOf, withDetails } from '../api/errors.ts'
+import { withDetails } from '../api/errors.ts'
 import { abortedError, checkSignal } from '../api/signals.ts'
+import { type AnyRecord, type AnyTopic, isDefinition, nameOf, type TopicRecord } from '../api/topic-definition.ts'
 import { kindOf, OptionReader } from '../config/option-reader.ts'
 import { invalidRecord } from '../config/record-checks.ts'
+import { FieldWatch } from '../config/record-fields.ts'
+import { toRejection } from '../config/rejection.ts'
 import { faultInTopicName } from '../config/settings.ts'
 import { type AbortOptions, type Bytes, ProducerError, type ProducerRecord, type Serializers } from '../index.ts'
 import { Context } from './context.ts'
@@ -47,6 +50,7 @@ export let openOn: <Key, Value>(host: Host, options: SpoolOptions<Key, Value>) =
 export class Spool<Key = Bytes, Value = Bytes> {
   readonly #context: Context
   readonly #serializers: Serializers<unknown, unknown>
+  readonly #fields = new FieldWatch((message) => this.#context.warnOfMistake(message))
   readonly #scheduler = new ForwardScheduler()
   readonly #topics = new Map<string, SpoolTopic>()
   /** Calls of `resend` and `discard` that `close` must wait for. */
@@ -65,7 +69,7 @@ export class Spool<Key = Bytes, Value = Bytes> {
     this.#context = context
     this.#serializers = context.settings.producer.serializers
     context.claim.onLost = (error) => {
-      context.log('error', error.message)
+      context.log('error', error.message, error)
       context.clock.clearInterval(this.#tidyTimer)
       for (const { forwarder } of this.#topics.values()) forwarder.halt(error)
     }
@@ -85,7 +89,10 @@ export class Spool<Key = Bytes, Value = Bytes> {
    * Resolves once the record is synced to disk, whether or not Kafka is up. Rejects, never throws. Concurrent appends
    * share a sync, so for many records do not await each in turn.
    */
-  append(record: ProducerRecord<Key, Value>, options?: AppendOptions): Promise<void> {
+  append<TopicKey = Key, TopicValue = Value>(
+    record: ProducerRecord<Key, Value> | TopicRecord<TopicKey, TopicValue>,
+    options?: AppendOptions,
+  ): Promise<void> {
     try {
       return this.#accept(record, options).synced
     } catch (error) {
@@ -98,7 +105,10 @@ export class Spool<Key = Bytes, Value = Bytes> {
    * means "wait for `drained`". Throws for a record that it cannot accept, and after a disk fault that `sync` has yet
    * to report.
    */
-  write(record: ProducerRecord<Key, Value>, options?: AppendOptions): boolean {
+  write<TopicKey = Key, TopicValue = Value>(
+    record: ProducerRecord<Key, Value> | TopicRecord<TopicKey, TopicValue>,
+    options?: AppendOptions,
+  ): boolean {
     if (this.#lostWrites !== null) throw this.#lostWrites
     const { usage } = this.#context
     const { turn } = usage
@@ -151,8 +161,8 @@ export class Spool<Key = Bytes, Value = Bytes> {
    * The `position` of the topic's last synced record that had one, or `null`. It outlives that record, so a source that
    * resumes from it leaves no gap and repeats nothing.
    */
-  lastPosition(topic: string): string | null {
-    return this.#topics.get(this.#checkTopic(topic))?.log.position.last ?? null
+  lastPosition(topic: AnyTopic): string | null {
+    return this.#topics.get(this.#checkTopic(nameOf(topic)))?.log.position.last ?? null
   }
 
   /** A plain snapshot of the spool's counters and gauges, and of what holds each topic up. */
@@ -264,16 +274,18 @@ export class Spool<Key = Bytes, Value = Bytes> {
     }
   }
 
-  #accept(record: ProducerRecord<unknown, unknown>, options: AppendOptions | undefined): CommitGroup {
+  #accept(record: AnyRecord, options: AppendOptions | undefined): CommitGroup {
     if (typeof record !== 'object' || record === null) {
       throw invalidRecord(`A record must be an object such as { topic, value }, not ${kindOf(record)}.`)
     }
-    let topic: string | undefined
     try {
-      topic = this.#checkTopic(record.topic)
+      const given = record.topic
+      const topic = this.#checkTopic(nameOf(given))
+      const serializers = isDefinition(given) ? (given.serializers as Serializers<unknown, unknown>) : this.#serializers
+      this.#fields.sample(record)
       const { claim, clock, settings, usage } = this.#context
-      const fields = toFields(record, topic, this.#serializers, clock.wallMs, readPosition(options))
-      addCallerContext(settings.producer, fields)
+      const fields = toFields(record, topic, serializers, clock.wallMs, readPosition(options))
+      addCallerContext(settings.producer, topic, fields)
       if (claim.lost !== null) throw claim.lost
       // This comes last, because the user's code above may have closed the spool.
       if (this.#closing !== null) throw spoolClosed('Open it again to append.')
@@ -281,17 +293,14 @@ export class Spool<Key = Bytes, Value = Bytes> {
       const spoolTopic = this.#topics.get(topic) ?? this.#addTopic(emptyScan(settings.dir, topic))
       return spoolTopic.appender.add(fields, bytes)
     } catch (thrown) {
-      const error =
-        thrown instanceof ProducerError
-          ? thrown
-          : invalidRecord(`The record cannot be read: ${messageOf(thrown)}`, thrown)
-      throw withDetails(error, { topic, outcome: 'not-written' })
+      throw toRejection(thrown, record)
     }
   }
 
   #checkTopic(topic: string): string {
     if (this.#topics.has(topic)) return topic
-    if (typeof topic !== 'string') throw invalidRecord(`The record's topic must be a string, not ${kindOf(topic)}.`)
+    if (typeof topic !== 'string')
+      throw invalidRecord(`The record's topic must be a string or what defineTopic gives, not ${kindOf(topic)}.`)
     const fault = faultInTopicName(topic)
     if (fault !== null) throw invalidRecord(fault)
     return topic

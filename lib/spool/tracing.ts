@@ -24,10 +24,10 @@ export function prepareBackground(): Promise<void> {
 }
 
 /** Adds the headers that carry the caller's context, in place of any with the same name. */
-export function addCallerContext(producer: unknown, fields: Fields): void {
+export function addCallerContext(producer: unknown, topic: string, fields: Fields): void {
   if (!appending.hasSubscribers) return
   const added: Record<string, string> = {}
-  appending.publish({ producer, headers: fields.headers, added })
+  appending.publish({ producer, topic, headers: fields.headers, added })
   const pairs = Object.entries(added).filter(([, value]) => typeof value === 'string')
   if (pairs.length > 0) fields.headers = [...fields.headers.filter(([name]) => !Object.hasOwn(added, name)), ...pairs]
 }

@@ -1,4 +1,4 @@
-import type { Bytes, FaultStats, Logger, Producer, ProducerError } from '../index.ts'
+import type { AnyTopic, Bytes, FaultStats, Logger, Producer, ProducerError } from '../index.ts'
 
 /** The options of `Spool.open`. An unknown one, or a wrong type or range, rejects with `INVALID_CONFIG`. */
 export interface SpoolOptions<Key = Bytes, Value = Bytes> {
@@ -59,7 +59,7 @@ export interface RejectedRecord {
 /** Chooses among the set-aside records. With neither field, all are chosen. */
 export interface RejectedFilter {
   /** Only this topic's. */
-  topic?: string | undefined
+  topic?: AnyTopic | undefined
   /** Only those with these ids. */
   ids?: readonly string[] | undefined
 }

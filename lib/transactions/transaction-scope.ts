@@ -65,7 +65,7 @@ export class TransactionScope<Key, Value> extends ScopeHandle<Key, Value> implem
     return this.#ending?.timeout
   }
 
-  override async sendAll(...args: Parameters<Scope<Key, Value>['sendAll']>): Promise<{ count: number }> {
+  override async sendAll(...args: Parameters<ScopeHandle<Key, Value>['sendAll']>): Promise<{ count: number }> {
     this.#unfinished++
     try {
       return await super.sendAll(...args)

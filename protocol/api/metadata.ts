@@ -7,6 +7,8 @@ export interface MetadataRequest {
   topics: readonly string[] | null
   /** Below v4 this cannot be said, and the broker takes it as true. */
   allowAutoTopicCreation: boolean
+  /** Asks what this principal may do with each topic, from v8. */
+  includeOperations?: boolean
 }
 
 export interface PartitionMetadata {
@@ -30,7 +32,11 @@ export interface TopicMetadata {
   isInternal: boolean
   /** In no particular order. */
   partitions: PartitionMetadata[]
+  /** A bit for each ACL operation that this principal has. Absent unless the broker said. */
+  operations?: number
 }
+
+export const WRITE_OPERATION = 1 << 4
 
 export interface MetadataResponse extends Throttled {
   brokers: BrokerEndpoint[]
@@ -63,7 +69,7 @@ function encode(out: Writer, version: number, request: MetadataRequest): void {
   if (version >= 4) out.boolean(request.allowAutoTopicCreation)
   // Authorized operations, for the cluster and for topics: asking costs the broker an access check for each.
   if (version >= 8 && version <= 10) out.boolean(false)
-  if (version >= 8) out.boolean(false)
+  if (version >= 8) out.boolean(request.includeOperations === true)
   out.endStruct()
 }
 
@@ -87,9 +93,9 @@ function readTopic(reader: Reader, version: number): TopicMetadata {
     isInternal: reader.boolean(),
     partitions: reader.array(readPartition, version),
   }
-  if (version >= 8) reader.skip(4) // authorized operations
+  const operations = version >= 8 ? reader.int32() : 0
   reader.endStruct()
-  return topic
+  return operations > 0 ? { ...topic, operations } : topic
 }
 
 function readPartition(reader: Reader, version: number): PartitionMetadata {

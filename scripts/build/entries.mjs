@@ -6,6 +6,7 @@ export const ENTRIES = [
   { name: 'kafkajs', source: 'lib/kafkajs/index.ts', kind: 'public' },
   { name: 'otel', source: 'lib/otel/index.ts', kind: 'public' },
   { name: 'schema-registry', source: 'lib/schema-registry/index.ts', kind: 'public' },
+  { name: 'prometheus', source: 'lib/prometheus/index.ts', kind: 'public' },
   { name: 'cli', source: 'lib/cli/main.ts', kind: 'executable' },
 ]
 
@@ -17,11 +18,18 @@ export const ENTRIES = [
 export const PARTS = [
   { name: 'tls', sources: ['lib/node/tls.ts', 'lib/node/tls-options.ts'] },
   { name: 'sasl', sources: ['lib/sasl/index.ts', 'lib/sasl/aws-msk-iam.ts'] },
-  { name: 'properties', sources: ['lib/config/properties/index.ts'] },
+  { name: 'properties', sources: ['lib/config/properties/index.ts', 'lib/config/properties/sources.ts'] },
   { name: 'transactions', sources: ['lib/transactions/transactions.ts', 'lib/transactions/manager/manager.ts'] },
   { name: 'zlib', sources: ['protocol/codecs/zlib.ts'] },
   { name: 'workers', sources: ['lib/node/compression-workers.ts', 'lib/node/core-meter.ts'] },
   { name: 'sources', sources: ['lib/producer/send-all.ts', 'lib/producer/record-stream.ts'] },
+  { name: 'definitions', sources: ['lib/api/define-topic.ts'] },
+  {
+    name: 'calls',
+    sources: ['lib/core/timed-calls.ts', 'lib/core/cluster/metadata-waiters.ts', 'lib/core/cluster/broker-calls.ts'],
+  },
+  { name: 'admin', sources: ['lib/admin/index.ts'] },
+  { name: 'log', sources: ['lib/core/sender/log-search.ts', 'lib/core/sender/log-reader.ts'] },
   { name: 'stats', sources: ['lib/core/stats/stats.ts'] },
   { name: 'borrowing', sources: ['protocol/borrowed-value.ts'] },
   { name: 'fallbacks', sources: ['protocol/kernels/fallback.ts', 'protocol/kernels/packages.cjs'] },

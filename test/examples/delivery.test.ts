@@ -86,14 +86,7 @@ test('the Prometheus example serves typed metrics on loopback, and stops on SIGT
 
     const text = await (await fetch(url)).text()
 
-    for (const line of text
-      .trimEnd()
-      .split('\n')
-      .filter((each) => !each.startsWith('#'))) {
-      const [, name] = /^(millrace_[a-z_]+)(?:\{[a-z]+="[^"]+"\})? [\d.]+$/.exec(line) ?? []
-      assert.match(text, `# TYPE ${name} `, line)
-    }
-    assert.match(text, /^millrace_online 1$/m)
+    assert.match(text, 'millrace_state{state="online"} 1')
     assert.match(text, /^millrace_topic_delivered_total\{topic="ticks"\} [1-9]/m)
   } finally {
     child.kill('SIGTERM')

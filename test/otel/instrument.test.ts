@@ -5,6 +5,7 @@ import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { instrument } from '../../lib/otel/index.ts'
 import { doomed, order, setUp, sound, thrownBy, type World } from '../scopes/support.ts'
+import { withRig } from '../spool/rig.ts'
 
 const SEND = { 'messaging.system': 'kafka', 'messaging.operation.name': 'send', 'messaging.operation.type': 'send' }
 const TRACE_ID = '0af7651916cd43dd8448eb211c80319c'
@@ -197,5 +198,43 @@ test('a part of the API, or a scope in place of the producer, is refused with th
   assert.match(thrownBy(() => instrument(producer, api.trace as never)).message, 'import * as api')
   assert.match(thrownBy(() => instrument(producer.scope() as never, api)).message, 'takes a Producer')
 })
+
+test("where an active span replaces a record's own traceparent, the record's span links to that", async () => {
+  const { producer, spans, runUntil } = setUpTraced()
+  const relayed = order('', { headers: { traceparent: `00-${TRACE_ID}-${SPAN_ID}-01` } })
+
+  api.trace.getTracer('test').startActiveSpan('request', () => [relayed, order('')].map((each) => producer.write(each)))
+  producer.write(relayed)
+  await runUntil(producer.flush())
+
+  assert.equal(
+    spans().map(({ links }) => links.map(({ context }) => context.spanId)),
+    [[SPAN_ID], [], []],
+  )
+})
+
+test('a record that fails without ever being sent is not counted as sent', async () => {
+  const { producer, failureOf, metric } = setUpTraced({ unknownTopicTimeoutMs: 0 })
+  await failureOf(producer.send({ topic: 'missing', value: '' }))
+  assert.is(await metric('messaging.client.sent.messages'), undefined)
+})
+
+test("a spool keeps the link to a record's own traceparent in a span of the append", () =>
+  withRig({}, async (rig) => {
+    const { spans } = setUpTraced()
+    const producer = rig.producer()
+    instrument(producer, api)
+    const spool = await rig.open({ producer })
+    const relayed = { topic: 'events', value: '', headers: { traceparent: `00-${TRACE_ID}-${SPAN_ID}-01` } }
+
+    await api.trace.getTracer('test').startActiveSpan('request', () => spool.append(relayed))
+    await spool.flush()
+
+    const [created, sent] = spans()
+    assert.equal(
+      [created.links[0].context.spanId, sent.parentSpanContext?.spanId],
+      [SPAN_ID, created.spanContext().spanId],
+    )
+  }))
 
 test.run()

@@ -96,7 +96,9 @@ function hasCause(stage: Stage, error: ProducerError, subject: Subject): boolean
     case 'BUFFER_FULL':
       return !entry?.isAccepted && plan.options.maxBufferBytes !== undefined
     case 'OFFLINE':
-      return !entry?.isAccepted && plan.options.whenOffline === 'fail'
+      return (
+        plan.options.whenOffline === 'fail' && (!entry?.isAccepted || candidates.some(({ route }) => route === 'send'))
+      )
     case 'INVALID_STATE':
       return candidates.some(({ route, transaction }) => route === 'stream' && transaction !== null)
     case 'UNKNOWN_PARTITION':

@@ -1,7 +1,9 @@
+import { invalidConfig } from '../../api/errors.ts'
 import type { ProducerOptions } from '../../api/options.ts'
 import { readSecurity, type SecurityOptions } from './security.ts'
 import { Sheet, type UnusedProperty, unquoted } from './sheet.ts'
-import { parseProperties } from './syntax.ts'
+import { type Environment, fromEnvironment, fromObject, inOrder } from './sources.ts'
+import { type Property, parseProperties } from './syntax.ts'
 import { readTuning } from './tuning.ts'
 
 export type { UnusedProperty }
@@ -18,6 +20,11 @@ const REASONS: readonly (readonly [RegExp, string])[] = [
   [/^max\.block\.ms$/, 'No call blocks: deliveryTimeoutMs covers the wait for metadata.'],
   [/^(key|value)\.serializer$/, 'A Java class cannot run here. Set the serializers option.'],
   [/^compression\.(\w+\.)?level$/, 'A level applies only to gzip or zstd, when that is the codec.'],
+  [
+    /^partitioner_cb$/,
+    "node-rdkafka's callback is not called, so keys may land elsewhere. Set the partitioner option.",
+  ],
+  [/_cb$/, "node-rdkafka's callbacks are not called. For delivery reports, set the onBatches option."],
   [/^client\.dns\.lookup$/, "All of a host's addresses are tried."],
   [/^(schema\.registry|basic\.auth|bearer\.auth)\./, 'It is for a schema registry.'],
   [
@@ -31,11 +38,31 @@ const REASONS: readonly (readonly [RegExp, string])[] = [
  * Turns a Java or librdkafka `.properties` file into options. Certificate files that it names are read now.
  * Throws `INVALID_CONFIG` for a value that it cannot read, and for security that it cannot honour.
  *
- * @param text The file's contents.
+ * @param source The file's contents, or an object of properties as node-rdkafka takes it.
  * @param given `tls` or `sasl` to use in place of the file's, for a login that a file cannot describe.
  */
-export function optionsFromProperties(text: string | Uint8Array, given: SecurityOptions = {}): PropertiesOptions {
-  const sheet = new Sheet(parseProperties(text))
+export function optionsFromProperties(
+  source: string | Uint8Array | object,
+  given: SecurityOptions = {},
+): PropertiesOptions {
+  const isObject = Object.prototype.toString.call(source) === '[object Object]'
+  return toOptions(isObject ? inOrder(fromObject(source as object)) : parseProperties(source as string), given)
+}
+
+/**
+ * Reads what the `millrace` command reads: `KAFKA_BROKERS`, a property from each variable such as `MILLRACE_X_CLIENT_ID`,
+ * and then the properties file that `MILLRACE_CONFIG` names. Throws `INVALID_CONFIG` if none of them gives brokers.
+ *
+ * @param given As for `optionsFromProperties`.
+ */
+export function optionsFromEnv(env: Environment = process.env, given: SecurityOptions = {}): PropertiesOptions {
+  const options = toOptions(inOrder(fromEnvironment(env)), given)
+  if (options.brokers) return options
+  throw invalidConfig('The environment names no brokers. Set KAFKA_BROKERS, or MILLRACE_CONFIG to a properties file.')
+}
+
+export function toOptions(properties: readonly Property[], given: SecurityOptions): PropertiesOptions {
+  const sheet = new Sheet(properties)
   const servers = sheet.take('bootstrap.servers', 'metadata.broker.list')
   const brokers = servers && unquoted(servers)
   const options = { ...(brokers && { brokers }), ...readTuning(sheet), ...readSecurity(sheet, brokers ?? '', given) }

@@ -41,7 +41,11 @@ export class Sheet {
     const matches = this.left.filter(({ name }) => names.includes(name))
     const last = matches.pop()
     if (last === undefined) return undefined
-    for (const earlier of matches) this.setAside(earlier, `Line ${last.line} sets it again.`)
+    for (const earlier of matches)
+      this.setAside(
+        earlier,
+        `${last.origin === undefined ? `Line ${last.line}` : `${last.name} (${last.origin})`} sets it again.`,
+      )
     this.#left.delete(last)
     if (/\$\{\w+:[^{}]*\}/.test(last.value)) {
       throw badProperty(
@@ -63,15 +67,15 @@ export class Sheet {
 }
 
 /** A secret that a line break has cut from its name reads as a name itself, so only likely names are shown. */
-function labelOf({ name, value, line }: Property): string {
+function labelOf({ name, value, line, origin }: Property): string {
   const isName = /^[a-z][\w-]*(\.[\w-]+)+$/.test(name) || (/^[a-z_-]+$/i.test(name) && !/^=*$/.test(value))
-  return isName && name.length <= 80 ? name : `line ${line}`
+  return isName && name.length <= 80 ? name : (origin ?? `line ${line}`)
 }
 
 /** Names the property and its line, never its value. */
 export function badProperty(property: Property, fault: string): ProducerError {
   return invalidConfig(
-    `${labelOf(property)} (line ${property.line} of the properties) ${fault}${fault.endsWith('?') ? '' : '.'}`,
+    `${labelOf(property)} (${property.origin ?? `line ${property.line} of the properties`}) ${fault}${fault.endsWith('?') ? '' : '.'}`,
   )
 }
 

@@ -8,9 +8,11 @@ export interface Property {
   readonly value: string
   /** Where it starts, from 1. */
   readonly line: number
+  /** Where it was given, if not in the one text. `line` then only gives the order. */
+  readonly origin?: string
 }
 
-const MAX_TEXT_BYTES = 1024 * 1024
+export const MAX_TEXT_BYTES = 1024 * 1024
 /** librdkafka's files have no escapes, and these are where a backslash turns up: Windows paths and secrets. */
 const MAY_BE_UNESCAPED = /\.location$|^sasl\.(username|password|oauthbearer\.client\.secret)$/
 /** The escapes that Java writes into a path or a password. */
@@ -40,7 +42,9 @@ export function parseProperties(source: string | Uint8Array): Property[] {
 
 function decode(source: string | Uint8Array): string {
   if (typeof source !== 'string' && !ArrayBuffer.isView(source)) {
-    throw invalidConfig('optionsFromProperties needs the text of a properties file, as a string or as bytes.')
+    throw invalidConfig(
+      'optionsFromProperties needs the text of a properties file, as a string or as bytes, or an object.',
+    )
   }
   if (source.length > MAX_TEXT_BYTES) throw invalidConfig('The properties are over 1 MiB. Is this the right file?')
   const text = typeof source === 'string' ? source : decodeBytes(Buffer.from(source))

@@ -35,6 +35,9 @@ export interface AccumulatorListener {
   rejected(batch: Batch, error: ProducerError): void
 }
 
+/** The fields of a record that nothing replaces. */
+export type Placement = Pick<ProducerRecord, 'partition' | 'timestamp'>
+
 /** The scope that a record is sent through. */
 export interface RecordSource {
   /** Whose the record is, or throws if the scope takes none. Asked last, as user code may have flushed or closed it. */
@@ -65,14 +68,15 @@ export class Accumulator {
   }
 
   /**
-   * Accepts a record, or throws a `ProducerError` and leaves no trace. The fields that serializers and interceptors
-   * may have replaced are passed apart, so that no copy of the record is needed.
+   * Accepts a record, or throws a `ProducerError` and leaves no trace. The fields that definitions, serializers and
+   * interceptors may have replaced are passed apart, so that no copy of the record is needed.
    *
    * Getters and the partitioner may call back into the producer. They have all run by the time the record is staged,
    * and no user code may run from then on: it would overwrite the staged fields.
    */
   append(
-    record: ProducerRecord<unknown, unknown>,
+    record: Placement,
+    name: unknown,
     key: unknown,
     value: unknown,
     headers: unknown,
@@ -80,7 +84,7 @@ export class Accumulator {
     source: RecordSource,
     waiter: Waiter | null,
   ): Topic {
-    const { topic: name, partition: asked, timestamp } = record
+    const { partition: asked, timestamp } = record
     const givenMs = timestamp === undefined || timestamp === null ? -1 : checkTimestamp(timestamp)
     const topic = this.#lastTopic !== null && this.#lastTopic.name === name ? this.#lastTopic : this.#findTopic(name)
     const { partitioner } = topic.settings
@@ -156,7 +160,8 @@ export class Accumulator {
   }
 
   #addTopic(name: unknown): Topic {
-    if (typeof name !== 'string') throw invalidRecord(`The record's topic must be a string, not ${kindOf(name)}.`)
+    if (typeof name !== 'string')
+      throw invalidRecord(`The record's topic must be a string or what defineTopic gives, not ${kindOf(name)}.`)
     const fault = faultInTopicName(name)
     if (fault !== null) throw invalidRecord(fault)
     const settings = this.#runtime.settings.topics.get(name) ?? this.#runtime.settings.topicDefaults

@@ -45,6 +45,8 @@ export interface Waiter {
   withdrawal: ProducerError | null
   /** Runs no user code. */
   settled(batch: Batch, result: BatchResult): void
+  /** No broker can be reached, and `whenOffline` is `'fail'`. Runs no user code. */
+  wentOffline(): void
 }
 
 export interface Stored {

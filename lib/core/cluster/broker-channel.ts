@@ -143,6 +143,7 @@ export class BrokerChannel {
   }
 
   readonly #events: ConnectionListener = {
+    isUntried: (): boolean => !this.#listener.everAnswered,
     ready: (connection): void => {
       const { label, id } = this.node
       connection.serial = this.#listener.continuity.connected()
@@ -154,7 +155,7 @@ export class BrokerChannel {
       this.#usesOldestApiVersions = false
       this.#runtime.metrics.countOn(this.node, 'connects')
       this.#runtime.events.emit('connect', { broker: label, brokerId: id })
-      this.#runtime.events.log('debug', `Connected to ${label}.`)
+      this.#runtime.events.log('debug', `Connected to ${label}.`, { broker: label })
     },
     answered: (connection): void => {
       this.#listener.continuity.answered(connection.serial)
@@ -186,7 +187,7 @@ export class BrokerChannel {
     if (wasReady && connection.inFlight === 0 && !isMisrouted) {
       // Brokers close idle connections as a matter of course. The backoff is for one that does so at once, every time.
       if (during === 'first-request') this.#backoff.fail()
-      events.log('debug', fault.message)
+      events.log('debug', fault.message, fault)
       return
     }
     // Event Hubs resets the connection on a version of ApiVersions that it does not know.
@@ -200,7 +201,7 @@ export class BrokerChannel {
     this.#backoff.fail(backoffMs(Math.max(1, this.#misroutes)))
     this.#runtime.metrics.countOn(this.node, 'errors')
     this.node.hasHungUp ||= wasReady
-    events.log(this.failures === 1 ? 'warn' : 'debug', this.lastFault.message)
+    events.log(this.failures === 1 ? 'warn' : 'debug', this.lastFault.message, this.lastFault)
     // A listener that wants SASL completes the handshake and hangs up on the first real request.
     if (wasReady && this.#listener.everAnswered && !isMisrouted) return
     this.dialFailedAtMs = scheduler.nowMs

@@ -30,6 +30,7 @@ export interface BrokersListener extends ContinuityListener {
   brokerLeft(): void
   /** This broker may have hung up because it leads no longer. */
   hungUp(id: number): void
+  wentOffline(): void
   /** A fault that waiting cannot mend, such as a wrong password. */
   failed(error: ProducerError): void
 }
@@ -141,13 +142,13 @@ export class Brokers implements ChannelListener {
   }
 
   /** Takes one broker's address. Returns null for one that cannot be dialled. */
-  learn({ nodeId, host, port }: Address & { nodeId: number }, source: Node): Broker | null {
+  learn({ nodeId, host, port }: Address & { nodeId: number }, source: Node | null): Broker | null {
     const known = this.byId.get(nodeId)
     if (known?.normal.node.address.host === host && known.normal.node.address.port === port) return known
     this.#remove(nodeId)
     if (host === '' || port < 1 || port > 65_535) return null
     const seed = this.#seeds.get(formatAddress({ host, port }))
-    const node = new Node({ host, port }, nodeId, source.label, seed?.node.counters)
+    const node = new Node({ host, port }, nodeId, source?.label ?? null, seed?.node.counters)
     const broker = {
       normal: new BrokerChannel(this.#runtime, node, this),
       high: new BrokerChannel(this.#runtime, node, this),
@@ -192,7 +193,8 @@ export class Brokers implements ChannelListener {
   answered(node: Node): void {
     this.lastFault = null
     if (this.state === 'online') return
-    if (this.state === 'offline') this.#runtime.events.log('info', `Back online: ${node.label} answers.`)
+    if (this.state === 'offline')
+      this.#runtime.events.log('info', `Back online: ${node.label} answers.`, { broker: node.label })
     this.state = 'online'
     this.everAnswered = true
     this.#runtime.events.emit('online', { broker: node.label, brokerId: node.id })
@@ -216,7 +218,8 @@ export class Brokers implements ChannelListener {
     if (this.state === 'offline' || !this.allFailedSince(Number.NEGATIVE_INFINITY)) return
     this.state = 'offline'
     this.#runtime.events.emit('offline', { error: fault })
-    this.#runtime.events.log('warn', `No broker can be reached. ${fault.message}`)
+    this.#runtime.events.log('warn', `No broker can be reached. ${fault.message}`, fault)
+    this.#listener.wentOffline()
   }
 
   /**

@@ -22,6 +22,8 @@ const MIN_SESSION_MS = 50
 const STALL_MS = 1000
 
 export interface ConnectionListener {
+  /** No broker has answered yet, so the options may be wrong. */
+  isUntried(): boolean
   ready(connection: Connection): void
   /** The broker answered a request other than those of the handshake. */
   answered(connection: Connection): void
@@ -240,7 +242,10 @@ export class Connection {
 
   #linkEnded(cause: Error | null): void {
     this.wasHungUp = this.state !== 'closed'
-    if (!this.loginRefused) this.close(closedFault(this.#runtime, this.node, this.stage, cause))
+    // Options that have worked are not to blame, and a connection that asked nothing was refused nothing.
+    const mayBeMistake = this.#listener.isUntried() && this.inFlight > 0
+    const stage = mayBeMistake || this.stage === 'dial' ? this.stage : 'work'
+    if (!this.loginRefused) this.close(closedFault(this.#runtime, this.node, stage, cause))
   }
 
   #read(bytes: Buffer, length: number): void {
@@ -277,7 +282,9 @@ export class Connection {
     this.#runtime.metrics.countOn(this.node, 'throttleTimeMs', throttleTimeMs)
     this.throttledUntilMs = Math.max(this.throttledUntilMs, scheduler.nowMs + (pauses ? throttleTimeMs : 0))
     events.emit('throttle', { broker: this.node.label, brokerId: this.node.id, throttleTimeMs })
-    events.log('warn', `Broker ${this.node.label} is throttling this client, which is over its quota.`)
+    events.log('warn', `Broker ${this.node.label} is throttling this client, which is over its quota.`, {
+      broker: this.node.label,
+    })
   }
 
   #finish(pending: Pending, result: Throttled | ProducerError | null): void {

@@ -4,6 +4,7 @@ import { NEVER } from '../scheduler.ts'
 import { type Done, TimedCalls } from '../timed-calls.ts'
 import type { Broker, Brokers } from './brokers.ts'
 import type { MetadataCache } from './metadata-cache.ts'
+import { leaderlessError } from './node.ts'
 import type { TopicMetadata } from './topic-metadata.ts'
 
 /** A caller's question about the cluster. */
@@ -90,14 +91,7 @@ export class MetadataWaiters {
 
   #leaderless({ name: topic, partitions }: TopicMetadata): ProducerError | null {
     const partition = partitions.findIndex(({ leader }) => !this.#brokers.byId.has(leader ?? -1))
-    if (partition === -1) return null
-    const message = `Partition ${partition} of topic ${topic} has no live leader. Check that the brokers with its replicas are up.`
-    return new ProducerError('BROKER_REFUSED', message, {
-      retriable: true,
-      topic,
-      partition,
-      kafkaCode: 'LEADER_NOT_AVAILABLE',
-    })
+    return partition === -1 ? null : leaderlessError(topic, partition)
   }
 
   /** Connects to every leader or, without topics, to any one broker at the address that it advertises. */

@@ -70,6 +70,16 @@ export function explainAdvertised(node: Node, fault: ProducerError): ProducerErr
   return connectionFault(node, `${fault.message} ${hint}`, { cause: fault.cause, retriable: fault.retriable })
 }
 
+export function leaderlessError(topic: string, partition: number): ProducerError {
+  const message = `Partition ${partition} of topic ${topic} has no live leader. Check that the brokers with its replicas are up.`
+  return new ProducerError('BROKER_REFUSED', message, {
+    retriable: true,
+    topic,
+    partition,
+    kafkaCode: 'LEADER_NOT_AVAILABLE',
+  })
+}
+
 /** A Kafka error code as an error. `what` completes "Broker … refused". */
 export function brokerError(
   broker: string,

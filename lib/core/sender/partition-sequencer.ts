@@ -582,7 +582,10 @@ export class PartitionSequencer {
       if (error.kafkaCode === 'UNKNOWN_PRODUCER_ID') this.#nextSequence = 0
       return true
     }
-    if (this.#lastStored?.identity === producerIds?.current) runtime.events.log('warn', lostSequenceWarning(this.queue))
+    if (this.#lastStored?.identity === producerIds?.current) {
+      const { topic, partition } = this.queue
+      runtime.events.log('warn', lostSequenceWarning(this.queue), { ...error, topic: topic.name, partition })
+    }
     this.bumpEpoch()
     this.#hasGap = true
     this.backOff(this.failures === 0 ? 0 : undefined)
@@ -637,7 +640,7 @@ export class PartitionSequencer {
     const { topic } = this.queue
     const { events, host } = this.#context.runtime
     if (isGrown(refused)) host.reached?.('batch-probe')
-    else if (topic.warnsOnce('batch-limit')) events.log('warn', batchLimitWarning(refused))
+    else if (topic.warnsOnce('batch-limit')) events.log('warn', batchLimitWarning(refused), { topic: topic.name })
     topic.sizer.refused(refused.rawBytes)
   }
 

@@ -1,5 +1,5 @@
 import type { ProduceResponse } from '../../../protocol/api/produce.ts'
-import { invalidatesMetadata } from '../../../protocol/error-codes.ts'
+import { errorName, invalidatesMetadata } from '../../../protocol/error-codes.ts'
 import type { ProducerError } from '../../api/errors.ts'
 import type { ProduceResult } from '../accumulator/batch.ts'
 import type { HangUp } from '../accumulator/batch-state.ts'
@@ -62,7 +62,7 @@ function takeReply(
   const result = readResult(reply, batch, node.label, version, runtime.settings.transactionalId !== null)
   finish(runtime, attempt, result)
   if (result.kind === 'stored') return
-  runtime.metrics.countOn(node, 'errors')
+  runtime.metrics.attemptRefused(node, errorName(reply.errorCode))
   // A batch that waits out the lack of a permission must not make those behind it wait too.
   const { kind, error } = result
   if (kind === 'retry' && error.code === 'AUTHORIZATION_FAILED') sequencer.refuseWaiting(error)
@@ -83,5 +83,9 @@ function finish({ metrics, events }: Runtime, { sequencer, batch }: Attempt, res
   const { queue, count, attempts } = batch
   metrics.batchRetried(batch)
   events.emit('retry', { topic: queue.topic.name, partition: queue.partition, count, attempts, error: result.error })
-  events.log('debug', `Retrying: ${result.error.message}`)
+  events.log('debug', `Retrying: ${result.error.message}`, {
+    ...result.error,
+    topic: queue.topic.name,
+    partition: queue.partition,
+  })
 }

@@ -107,7 +107,7 @@ export class SendGate {
     const { topic } = batch.queue
     const hasOldTimestamps = this.#isOld(batch)
     if (hasOldTimestamps && topic.hasBacklog && topic.warnsOnce('old-timestamps'))
-      events.log('warn', oldTimestampsWarning(topic))
+      events.log('warn', oldTimestampsWarning(topic), { topic: topic.name })
     const isFragile = this.#draftIsFragile || hasOldTimestamps || batch.deadlineMs - scheduler.nowMs < MIN_PROBE_TIME_MS
     const mayProbe = settings.maxRequestBytes === 'auto' && draft.attempts.length > 0
     if (isFragile && mayProbe && draft.bytes + batch.wireBytes + MAX_TOPIC_PART_BYTES > this.#sizer.safeBytes)

@@ -144,6 +144,14 @@ export class Sequencers implements SequencerContext {
     }
   }
 
+  /** The waiters of pending records, but for those of scopes that wait faults out. */
+  impatientWaiters(): Waiter[] {
+    const batches = [...this.#busy].flatMap(({ queue }) => [...queue.batches])
+    return batches.flatMap((batch) =>
+      batch.policy.retriesRefusals ? [] : ((batch.sifted?.source ?? batch).waiters ?? []),
+    )
+  }
+
   /** Fails the batches that no attempt is deciding. */
   refuseWaiting(error: ProducerError): void {
     for (const sequencer of this.#busy) sequencer.refuseWaiting(error)

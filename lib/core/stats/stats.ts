@@ -9,6 +9,8 @@ import type { Runtime } from '../runtime.ts'
 import type { Sequencers } from '../sender/sequencers.ts'
 import { limitOf } from './limited-by.ts'
 
+const BUCKETS_MS = [1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 120_000]
+
 /** Reads the counters from `Metrics`, and each gauge from its owner. */
 export function takeStats(
   runtime: Runtime,
@@ -19,6 +21,7 @@ export function takeStats(
   const { host, metrics } = runtime
   const { retries, ...records } = metrics.totals
   const { latency } = metrics
+  const { refused, failed, fromBrokers } = metrics.errors
   const nowMs = host.nowMs()
   const channels = [
     ...Array.from(brokers.seeds, (seed) => [seed]),
@@ -29,6 +32,12 @@ export function takeStats(
     bufferedBytes: accumulator.store.budget.heldBytes,
     retries,
     latencyMs: { p50: latency.percentileMs(0.5), p99: latency.percentileMs(0.99), max: latency.maxMs },
+    latencyHistogram: {
+      count: latency.count,
+      sumMs: latency.totalMs,
+      buckets: BUCKETS_MS.map((upToMs) => ({ upToMs, count: latency.countUpTo(upToMs) })),
+    },
+    errors: { refused: { ...refused }, failed: { ...failed }, fromBrokers: { ...fromBrokers } },
     topics: Object.fromEntries(
       Array.from(accumulator.topics, ([name, topic]) => [name, topicStats(runtime, sequencers, topic, nowMs)]),
     ),

@@ -2,6 +2,7 @@
 import { Buffer } from 'node:buffer'
 import { crc32c, kernelFor } from '../../../protocol/kernels/index.ts'
 import { serialize } from '../../api/serializers.ts'
+import type { AnyRecord } from '../../api/topic-definition.ts'
 import {
   checkAttached,
   checkPartition,
@@ -13,7 +14,7 @@ import {
   wrongHeaderName,
   wrongHeaderValue,
 } from '../../config/record-checks.ts'
-import type { Bytes, ProducerRecord, Serializers } from '../../index.ts'
+import type { Bytes, Serializers } from '../../index.ts'
 
 const CHECKSUM_AT = 4
 const SIZE_AT = 8
@@ -57,7 +58,7 @@ const NO_HEADERS: Fields['headers'] = []
 
 /** Runs all of the user's code, getters and serializers, so that none runs while an entry is half written. */
 export function toFields(
-  record: ProducerRecord<unknown, unknown>,
+  record: AnyRecord,
   topic: string,
   serializers: Serializers<unknown, unknown>,
   wallMs: () => number,

@@ -38,6 +38,7 @@ public class Tools {
           case "join" -> join(words.pop(), words.pop(), words.pop(), words.pop());
           case "partition" -> partition(Integer.parseInt(words.pop()), words);
           case "lead" -> lead(words.pop(), new TopicPartition(words.pop(), Integer.parseInt(words.pop())), words);
+          case "allow" -> allow(words.pop(), words.pop(), words);
           case "secure" -> secure(words.pop(), words.pop(), words.pop(), words);
           default -> throw new IllegalArgumentException(line);
         }
@@ -157,6 +158,19 @@ public class Tools {
       admin.createAcls(List.of(new AclBinding(topic, denial))).all().get();
       // A broker applies changes in order, so with the last it has them all.
       until("the ACL to apply", () -> !admin.describeAcls(AclBindingFilter.ANY).values().get().isEmpty());
+    }
+  }
+
+  static void allow(String brokers, String user, Deque<String> rights) throws Exception {
+    var bindings = new ArrayList<AclBinding>();
+    for (var right : rights) {
+      var words = right.split(" ");
+      var resource = new ResourcePattern(ResourceType.valueOf(words[0]), words[1], PatternType.LITERAL);
+      bindings.add(new AclBinding(resource, new AccessControlEntry("User:" + user, "*", AclOperation.valueOf(words[2]), AclPermissionType.ALLOW)));
+    }
+    try (var admin = admin(brokers)) {
+      admin.createAcls(bindings).all().get();
+      until("the ACLs to apply", () -> admin.describeAcls(AclBindingFilter.ANY).values().get().containsAll(bindings));
     }
   }
 

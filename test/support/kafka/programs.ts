@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process'
-import { existsSync } from 'node:fs'
+import { existsSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs'
 import { delimiter, join } from 'node:path'
 import { cached, cachePath, isCached } from './cache.ts'
 import { runProgram } from './processes.ts'
@@ -8,6 +8,8 @@ interface Source {
   command: string
   conda: string[]
   debian?: string
+  /** Debian's package of a program that conda-forge lacks. It is only unpacked, as installing it would start a server. */
+  unpacked?: string
   /** Whether the command of that name on the PATH will do. */
   accepts?(path: string): boolean
 }
@@ -18,6 +20,7 @@ const SOURCES = {
   mvn: { command: 'mvn', conda: ['maven'], debian: 'maven' },
   openssl: { command: 'openssl', conda: ['openssl'], debian: 'openssl' },
   kcat: { command: 'kcat', conda: ['kafkacat'], debian: 'kcat' },
+  promtool: { command: 'promtool', conda: [], unpacked: 'prometheus' },
   node24: { command: 'node', conda: ['nodejs=24'], accepts: (path) => versionText(path, '-v').startsWith('v24.') },
   bun: { command: 'bun', conda: ['bun'] },
   deno: { command: 'deno', conda: ['deno'] },
@@ -53,9 +56,10 @@ export function program(name: Program): string {
 
 /** Installs the program unless it is there: from conda-forge into the cache or, without micromamba, from Debian. */
 export async function installProgram(name: Program): Promise<string> {
-  const { conda, debian }: Source = SOURCES[name]
+  const { conda, debian, unpacked }: Source = SOURCES[name]
   if (findProgram(name)) return program(name)
-  if (onPath('micromamba').length > 0) {
+  if (unpacked) await unpackFromDebian(name, unpacked)
+  else if (onPath('micromamba').length > 0) {
     await installFromConda(name, conda)
   } else if (debian && onPath('apt-get').length > 0 && process.getuid?.() === 0) {
     await runProgram('apt-get', ['update', '-q'])
@@ -80,6 +84,16 @@ export function installFromConda(name: string, packages: string[]): Promise<stri
       'conda-forge',
       ...packages,
     ])
+  })
+}
+
+function unpackFromDebian(name: string, debianPackage: string): Promise<string> {
+  return cached(`programs/${name}`, async (cwd) => {
+    mkdirSync(cwd)
+    const download = () => runProgram('apt-get', ['download', '-q', debianPackage], { cwd })
+    await download().catch(() => runProgram('apt-get', ['update', '-q']).then(download))
+    await runProgram('dpkg-deb', ['-x', readdirSync(cwd)[0], '.'], { cwd })
+    symlinkSync('usr/bin', join(cwd, 'bin'))
   })
 }
 

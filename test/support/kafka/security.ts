@@ -83,6 +83,11 @@ export async function addAccounts(brokers: string[]): Promise<void> {
   await callJava(['secure', brokers.join(), SECURE.deniedTopic, SECURE.throttledClientId, ...users])
 }
 
+/** Grants rights such as `TOPIC orders WRITE` on a secure cluster. A resource that has any is closed to all else. */
+export async function allow(brokers: string[], user: string, rights: string[]): Promise<void> {
+  await callJava(['allow', brokers.join(), user, ...rights])
+}
+
 /** An unsigned JWT, which the OAUTHBEARER listeners accept. */
 export function unsignedToken(subject: string, lifetimeMs = 3_600_000): string {
   const nowMs = Date.now()

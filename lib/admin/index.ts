@@ -1,0 +1,3 @@
+export { type Drift, type EnsuredTopics, ensureTopics } from './ensure-topics.ts'
+export { AdminSession } from './session.ts'
+export { checkWritable } from './writable.ts'
