@@ -1,51 +1,69 @@
-// Relays an outbox table from Postgres (here PGlite, in memory) to Kafka. A row's id rides along as its record's
-// `context`, so there is no promise for each row, and one UPDATE marks all that was stored since the last.
+// Relays an outbox table from PostgreSQL 13 or later to Kafka, exactly once. Kill it whenever you like: its place in the
+// table commits with the records. It makes the table, into which your services insert within their own transactions.
 //
-// Delivery is at least once: a row that is stored but not yet marked when the process dies is sent again.
-import { PGlite } from '@electric-sql/pglite'
-import { Producer } from 'millrace'
-import { findCluster } from './cluster.mjs'
+//   DATABASE_URL=postgres://localhost/shop KAFKA_BROKERS=localhost:9092 node examples/outbox-relay.mjs
+//   psql shop -c "INSERT INTO outbox (topic, key, payload) VALUES ('orders', 'o-17', 'paid')"
+import { setTimeout as delay } from 'node:timers/promises'
+import { optionsFromEnv, Producer } from 'millrace'
+import pg from 'pg'
 
-const cluster = await findCluster({ outbox: 3 })
-const db = new PGlite()
-await db.exec(`
-  CREATE TABLE outbox (id serial PRIMARY KEY, key text, payload text, state text DEFAULT 'new', error text);
-  INSERT INTO outbox (key, payload) SELECT 'customer-' || n % 50, 'event ' || n FROM generate_series(1, 10000) n;
-  UPDATE outbox SET payload = repeat('x', 2000000) WHERE id = 5000; -- Over the broker's size limit.
-`)
+const db = new pg.Client(process.env.DATABASE_URL)
+await db.connect()
+await db.query(`
+  CREATE TABLE IF NOT EXISTS outbox (
+    txid xid8 DEFAULT pg_current_xact_id(),
+    id bigserial,
+    topic text NOT NULL,
+    key text,
+    payload text,
+    error text,
+    PRIMARY KEY (txid, id)
+  )`)
 
-let updates = 0
-async function mark(ids, state, error = null) {
-  updates++
-  await db.query('UPDATE outbox SET state = $2, error = $3 WHERE id = ANY($1)', [ids, state, error])
+// An id is given at the insert, so a row can commit after one with a higher id, and `id > last` would pass it by. Rows
+// are therefore read in the order of their transactions, and only up to the oldest transaction that is still running.
+const NEXT_ROWS = `
+  SELECT txid, id, topic, key, payload FROM outbox
+  WHERE (txid, id) > ($1, $2) AND txid < pg_snapshot_xmin(pg_current_snapshot()) AND error IS NULL
+  ORDER BY txid, id LIMIT 1000`
+
+const producer = new Producer({ ...optionsFromEnv(), transactionalId: 'outbox-relay' })
+let isStopping = false
+for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => (isStopping = true))
+
+// This fences any earlier relay, and waits until its last transaction is decided.
+let position = JSON.parse((await producer.lastCheckpoint('outbox')) ?? '["0","0"]')
+console.log(`Relaying from ${position}`)
+
+while (!isStopping) {
+  // Nothing depends on this but the table's size.
+  await db.query('DELETE FROM outbox WHERE (txid, id) <= ($1, $2) AND error IS NULL', position)
+  const { rows } = await db.query(NEXT_ROWS, position)
+  if (rows.length === 0) await delay(100)
+  else position = (await relay(rows)) ?? position
 }
+await producer.close()
+await db.end()
 
-const producer = new Producer({
-  brokers: cluster.brokers,
-  // One call runs at a time. If the database is slow, calls get larger and `write` below returns false.
-  async onBatches(reports) {
-    const stored = reports.flatMap(({ error, contexts }) => (error ? [] : contexts))
-    if (stored.length > 0) await mark(stored, 'sent')
-    for (const { error, contexts } of reports) {
-      // A row that could succeed later stays 'new' for the next run. One that never will is set aside.
-      if (error) await mark(contexts, error.retriable ? 'new' : 'rejected', error.code)
-    }
-  },
-})
-
-for (let lastId = 0; ; ) {
-  const page = "SELECT id, key, payload FROM outbox WHERE state = 'new' AND id > $1 ORDER BY id LIMIT 1000"
-  const { rows } = await db.query(page, [lastId])
-  if (rows.length === 0) break
-  for (const { id, key, payload } of rows) {
-    if (!producer.write({ topic: 'outbox', key, value: payload, context: id })) await producer.drained('outbox')
+/** Gives the new position, or `null` if the rows are to be read again. */
+async function relay(rows) {
+  const next = [rows.at(-1).txid, rows.at(-1).id]
+  try {
+    await producer.transaction(async (tx) => {
+      await Promise.all(
+        rows.map(({ topic, key, payload, ...context }) => tx.send({ topic, key, value: payload, context })),
+      )
+      tx.checkpoint('outbox', JSON.stringify(next))
+    })
+    return next
+  } catch (error) {
+    // After any other outcome only the checkpoint knows the position, so the process ends and a new one reads it.
+    if (error.outcome !== 'aborted') throw error
+    if (error.code === 'RECORD_TOO_LARGE') {
+      const { txid, id } = error.context
+      await db.query('UPDATE outbox SET error = $3 WHERE (txid, id) = ($1, $2)', [txid, id, error.message])
+    } else if (!error.retriable) throw error
+    console.error(error.message)
+    return null
   }
-  lastId = rows.at(-1).id
 }
-await producer.close() // Waits for the handler too, and rejects if it threw.
-
-const { rows } = await db.query('SELECT state, error, count(*) FROM outbox GROUP BY state, error ORDER BY state')
-for (const { state, error, count } of rows) console.log(`${state}: ${count}${error ? ` (${error})` : ''}`)
-console.log(`updates: ${updates}`)
-await db.close()
-await cluster.close()

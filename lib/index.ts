@@ -20,7 +20,7 @@ export class Producer<Key = Bytes, Value = Bytes> extends HostedProducer<Key, Va
 }
 
 export type { Codec } from '../protocol/codecs/index.ts'
-export type { Drift, EnsuredTopics } from './admin/index.ts'
+export type { CommittedOffset, Drift, EnsuredTopics } from './admin/index.ts'
 export { type DefineTopicOptions, defineTopic } from './api/define-topic.ts'
 export { type ErrorCode, type Outcome, ProducerError, type WaitingFor } from './api/errors.ts'
 export type * from './api/events.ts'
@@ -40,4 +40,9 @@ export type { CallOptions, CloseOptions, PingOptions, ProducerState } from './pr
 export type { AbortOptions, Scope } from './producer/scope.ts'
 export type { Progress, SendAllOptions } from './producer/send-all.ts'
 export type { AwsCredentials, BearerToken, OidcOptions, SaslContext, SaslOptions } from './sasl/index.ts'
-export type { ConsumedOffset, Transaction, TransactionOffsets } from './transactions/transactions.ts'
+export type {
+  ConsumedOffset,
+  Transaction,
+  TransactionOffsets,
+  TransactionOptions,
+} from './transactions/transactions.ts'

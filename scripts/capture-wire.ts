@@ -113,6 +113,8 @@ async function captureTransactions(ask: Ask, replies: CapturedReply[], offered: 
     }
     await step(askOwner, APIS.EndTxn, { ...holder, commit: true })
   }
+  for (const version of shared(APIS.OffsetFetch, offered))
+    await askGroup('success', APIS.OffsetFetch, version, { groupId, topics: null })
 }
 
 async function captureAdmin(ask: Ask, offered: BrokerVersions) {

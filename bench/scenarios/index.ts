@@ -14,6 +14,7 @@ export const SCENARIOS: Record<string, string> = {
   'produce-command': 'millrace produce against kcat -P, and its memory for 10 GB against 10 MB',
   avro: "Avro records against Confluent's client and kafkajs, each with its serializer",
   'spool-append': "The spool's appends against the disk's own rate",
+  'spool-exactly-once': 'A followed file, delivered exactly once, against a plain spool',
   'spool-history': 'The last of ten million spooled records against the first',
   'spool-open': "The spool's time to open, and memory, with 10 GB waiting against 10 MB",
   'cluster-start': "The embedded cluster's start time",

@@ -114,9 +114,10 @@ export function withContext(error: ProducerError, context: unknown): ProducerErr
 
 /** A context may be a whole row or request, which must not reach a log along with the error. */
 function hideContext(error: ProducerError, value: unknown): ProducerError {
-  return value === undefined
-    ? error
-    : Object.defineProperty(error, 'context', { value, configurable: true, writable: true })
+  const set = (other: unknown): void => {
+    value = other
+  }
+  return value === undefined ? error : Object.defineProperty(error, 'context', { get: () => value, set })
 }
 
 export function invalidConfig(message: string): ProducerError {

@@ -173,6 +173,8 @@ export interface ProducerOptions<Key = Bytes, Value = Bytes>
   transactionalId?: string | undefined
   /** How long the broker lets a transaction stay open. Default 60,000. */
   transactionTimeoutMs?: number | undefined
+  /** The topic under whose offsets checkpoints are kept. It stays empty, and is created on first use. Default `'millrace-checkpoints'`. */
+  checkpointTopic?: string | undefined
   /** `true`, Node's TLS options, or a function that gives them for each new connection. Default off. */
   tls?: boolean | TlsOptions | (() => TlsOptions | Promise<TlsOptions>) | undefined
   /** How to log in. Default off. */

@@ -13,9 +13,9 @@ import type { Terminal } from './terminal.ts'
 export const DOCTOR_ADVICE = '`millrace doctor` with the same settings can say more.'
 
 /** A producer whose warnings, such as a lost connection, reach the terminal. */
-export function createProducer(options: ProducerOptions, terminal: Terminal): Producer {
-  if (options.transactionalId !== undefined) {
-    throw usageError('This command does not use transactions. Remove transactional.id, or give -X transactional.id=')
+export function createProducer(options: ProducerOptions, terminal: Terminal, isForSpool = false): Producer {
+  if (options.transactionalId !== undefined && !isForSpool) {
+    throw usageError('Only a spool uses transactions here. Remove transactional.id, or give -X transactional.id=')
   }
   const producer = new Producer(options)
   let latest = ''
@@ -26,11 +26,15 @@ export function createProducer(options: ProducerOptions, terminal: Terminal): Pr
   }
   producer.on('offline', ({ error }) => {
     // Before the first record, the fault ends the command and is told then.
-    if (producer.stats().records.accepted > 0)
+    if (isForSpool || producer.stats().records.accepted > 0)
       tell('offline', `No broker can be reached. Still trying. ${error.message}`)
   })
   producer.on('online', () => latest === 'offline' && tell('online', 'Connected again.'))
-  producer.on('retry', ({ error }) => tell(error.kafkaCode ?? error.code, `Trying again. ${error.message}`))
+  producer.on('retry', ({ error: { kafkaCode, code, message } }) => {
+    // These follow in the ordinary course from a record that was refused, and from the last transaction.
+    if (kafkaCode === 'OUT_OF_ORDER_SEQUENCE_NUMBER' || kafkaCode === 'CONCURRENT_TRANSACTIONS') return
+    tell(kafkaCode ?? code, `Trying again. ${message}`)
+  })
   producer.once('throttle', ({ broker }) => tell('throttle', `Broker ${broker} is slowing this client to its quota.`))
   return producer
 }

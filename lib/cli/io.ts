@@ -61,3 +61,8 @@ export function unlessAborted<T>(signal: AbortSignal, work: Promise<T>): Promise
     else signal.addEventListener('abort', onAbort, { once: true })
   })
 }
+
+/** Resolves once all that was written has left, so that a slow reader holds the writer back. `false` if it has gone. */
+export function drained(output: Output): Promise<boolean> {
+  return new Promise((resolve) => output.write('', (error) => resolve(!error)))
+}

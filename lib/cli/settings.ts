@@ -52,6 +52,11 @@ export function readSettings(flags: Flags, terminal: Terminal, { env }: Io): Set
   return { ...options }
 }
 
+/** Whether anything says where Kafka is, or may. */
+export function namesCluster(flags: Flags, { env }: Io): boolean {
+  return Object.keys(CONNECTION_FLAGS).some((name) => flags.has(name)) || fromEnvironment(env).length > 0
+}
+
 /** The value of `-t`, which the command needs. */
 export function readTopic(flags: Flags): string {
   const topic = flags.text('topic')

@@ -1,4 +1,4 @@
-import type { Producer } from '../index.ts'
+import { Producer } from '../index.ts'
 import type { Spool } from '../spool/index.ts'
 import { createProducer } from './connect.ts'
 import { CommandError, EXIT } from './exit.ts'
@@ -28,13 +28,13 @@ export interface SpoolResult {
 export class Spooling {
   readonly result: SpoolResult = { delivered: 0, pending: 0, setAside: 0, lost: 0 }
   spool!: Spool
-  readonly #dir: string
+  readonly dir: string
   readonly #producer: Producer
   readonly #terminal: Terminal
   #fault: string | undefined
 
   private constructor(dir: string, producer: Producer, terminal: Terminal) {
-    this.#dir = dir
+    this.dir = dir
     this.#producer = producer
     this.#terminal = terminal
   }
@@ -47,7 +47,7 @@ export class Spooling {
     terminal: Terminal,
   ): Promise<Spooling> {
     const { Spool } = await import('../spool/index.ts')
-    const producer = createProducer(settings, terminal)
+    const producer = createProducer(settings, terminal, true)
     const spooling = new Spooling(dir, producer, terminal)
     const { result } = spooling
     try {
@@ -57,6 +57,11 @@ export class Spooling {
         maxBytes,
         onRejected(_record, { message }) {
           if (result.setAside++ === 0) terminal.error(`A record is set aside. ${inPropertyTerms(message)}`)
+        },
+        onUndecided({ records }) {
+          terminal.warn(
+            `Kafka no longer has the spool's checkpoint, so ${plural(records, 'record')} may be sent twice.`,
+          )
         },
         onDamage({ records, path }) {
           result.lost += records
@@ -73,6 +78,12 @@ export class Spooling {
   /** Whether a record will not reach Kafka unless someone acts. */
   get hasFailures(): boolean {
     return this.result.setAside + this.result.lost > 0
+  }
+
+  /** Why nothing more will be delivered, as when another process has taken the transactional id. */
+  get finalFault(): string | null {
+    if (this.#producer.state !== 'stopped') return null
+    return Object.values(this.spool.stats().topics).find(({ fault }) => fault !== null)?.fault?.message ?? null
   }
 
   progress(): string {
@@ -107,13 +118,22 @@ export class Spooling {
   /** Says what has become of the records, once it has finished. */
   tell(): void {
     const { delivered, pending, setAside } = this.result
-    const command = `millrace spool ${this.#dir}`
+    const command = `millrace spool ${this.dir}`
     this.#terminal.print(`${plural(delivered, 'record')} reached Kafka.`)
     if (setAside > 0) this.#terminal.error(`${plural(setAside, 'record')} set aside. See: ${command} --list`)
     if (pending === 0) return
     const cause = this.#fault === undefined ? '' : ` ${inPropertyTerms(this.#fault)}`
     this.#terminal.error(`${plural(pending, 'record')} left in the spool.${cause}\nTo deliver later: ${command} --send`)
   }
+}
+
+/** Opens a spool without delivering from it, so that no broker is needed. */
+export async function changeLocally<Result>(dir: string, change: (spool: Spool) => Promise<Result>): Promise<Result> {
+  const [{ openOn }, { NODE_HOST }] = await Promise.all([import('../spool/spool.ts'), import('../spool/host.ts')])
+  // It is never used, and so never connects.
+  const producer = new Producer({ brokers: 'localhost' })
+  const spool = await openOn(NODE_HOST, { dir, producer }, false).catch((error) => Promise.reject(unusable(error)))
+  return change(spool).finally(() => spool.close())
 }
 
 export function unusable(error: unknown): CommandError {

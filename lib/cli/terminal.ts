@@ -37,6 +37,12 @@ export class Terminal {
     this.hint(text)
   }
 
+  /** As `note`, for what even `-q` must show. */
+  warn(text: string): void {
+    this.note(text)
+    if (this.#isQuiet) this.error(text)
+  }
+
   /** For a person who is watching. */
   hint(text: string): void {
     if (!this.#isQuiet) this.error(text)

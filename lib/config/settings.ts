@@ -49,6 +49,7 @@ export interface Settings {
   readonly keepProcessAlive: boolean
   readonly transactionalId: string | null
   readonly transactionTimeoutMs: number
+  readonly checkpointTopic: string
   readonly logger: Logger | null
   readonly topicDefaults: TopicSettings
   readonly topics: ReadonlyMap<string, TopicSettings>
@@ -83,7 +84,7 @@ const PRODUCER_OPTIONS = [
   ...['compressionThreads', 'maxRequestBytes', 'maxRecordBytes', 'maxInFlight', 'maxBufferBytes', 'whenOffline'],
   ...['requestTimeoutMs', 'connectTimeoutMs', 'unknownTopicTimeoutMs', 'closeTimeoutMs', 'maxIdleMs'],
   ...['metadataMaxAgeMs', 'autoCreateTopics', 'keepProcessAlive', 'transactionalId', 'transactionTimeoutMs'],
-  'connectionsPerBroker',
+  ...['connectionsPerBroker', 'checkpointTopic'],
   ...TOPIC_OPTIONS,
   ...SCOPE_OPTIONS,
 ]
@@ -123,6 +124,8 @@ export function toSettings(read: OptionReader): Settings {
   if (transactionalId !== null && !idempotent) {
     throw invalidConfig("transactionalId needs acks: 'all' and idempotence. Remove the acks and idempotent options.")
   }
+  const checkpointTopic = read.string('checkpointTopic', 'millrace-checkpoints', 1)
+  if (faultInTopicName(checkpointTopic) !== null) read.refuse('checkpointTopic', "a topic's name")
   const topicDefaults = toTopicSettings(read, TOPIC_DEFAULTS)
   return {
     clientId: read.string('clientId', 'millrace', 0),
@@ -145,6 +148,7 @@ export function toSettings(read: OptionReader): Settings {
     keepProcessAlive: read.boolean('keepProcessAlive', true),
     transactionalId,
     transactionTimeoutMs: read.integer('transactionTimeoutMs', 60_000, 1, MAX_MS),
+    checkpointTopic,
     logger: toLogger(read),
     topicDefaults,
     topics: toTopics(read, topicDefaults),

@@ -148,8 +148,8 @@ export class ProducerScope implements RecordSource {
   }
 
   /** A `'stop'` scope for one call of `sendAll` or `stream`, or for one transaction. */
-  makePrivate(observer: ScopeObserver): ProducerScope {
-    return new ProducerScope(this.lifecycle, this, { ...this.settings, failureMode: 'stop' }, observer)
+  makePrivate(observer: ScopeObserver, settings = this.settings): ProducerScope {
+    return new ProducerScope(this.lifecycle, this, { ...settings, failureMode: 'stop' }, observer)
   }
 
   /** A `tag` is stored in place of the record's context. */

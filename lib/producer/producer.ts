@@ -1,6 +1,13 @@
 import { EventEmitter } from 'node:events'
 import type { Writable } from 'node:stream'
-import { AdminSession, checkWritable, type EnsuredTopics, ensureTopics } from '../admin/index.ts'
+import {
+  AdminSession,
+  type CommittedOffset,
+  checkWritable,
+  type EnsuredTopics,
+  ensureTopics,
+  readOffsets,
+} from '../admin/index.ts'
 import { closedError, invalidConfig, ProducerError, stoppedError } from '../api/errors.ts'
 import type { ProducerEvents } from '../api/events.ts'
 import type { ProducerOptions, ScopeOptions, Serializers } from '../api/options.ts'
@@ -11,7 +18,7 @@ import { kindOf, OptionReader } from '../config/option-reader.ts'
 import { faultInTopicName, readProducerOptions, SCOPE_OPTIONS, type Settings, toSettings } from '../config/settings.ts'
 import { Engine } from '../core/engine.ts'
 import type { Host } from '../host.ts'
-import { type Transaction, Transactions } from '../transactions/transactions.ts'
+import { type Transaction, type TransactionOptions, Transactions } from '../transactions/transactions.ts'
 import { closeProducer } from './closing.ts'
 import { Events } from './events.ts'
 import type { Interceptor } from './intercept.ts'
@@ -89,6 +96,11 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
   /** The serializers that this producer was given, for code that stores records before it sends them. */
   get serializers(): Serializers<Key, Value> {
     return { ...this.#scope.settings.serializers }
+  }
+
+  /** The option of that name, or `null`. */
+  get transactionalId(): string | null {
+    return this.#engine.settings.transactionalId
   }
 
   /** The `priority` that the `topics` option gives a topic. */
@@ -193,8 +205,28 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
   }
 
   /** Begins a transaction, once the one before it has ended. The caller must commit or abort it. */
-  async beginTransaction(): Promise<Transaction<Key, Value>> {
-    return this.#requireTransactions().begin()
+  async beginTransaction<OwnKey = Key, OwnValue = Value>(
+    options?: TransactionOptions<OwnKey, OwnValue>,
+  ): Promise<Transaction<OwnKey, OwnValue>> {
+    return this.#requireTransactions().begin(options) as Promise<Transaction<never, never>> as Promise<
+      Transaction<OwnKey, OwnValue>
+    >
+  }
+
+  /**
+   * The last committed checkpoint of this name and `transactionalId`, or `null`. It first fences any earlier producer, and
+   * waits out its transaction. With `required`, it rejects if there is none.
+   */
+  async lastCheckpoint(name: string, options: { required?: boolean | undefined } = {}): Promise<string | null> {
+    return this.#requireTransactions().lastCheckpoint(name, options)
+  }
+
+  /** A consumer group's offsets, once no transaction holds them. A transactional producer first fences any earlier one. */
+  async committedOffsets(groupId: string, options: CallOptions = {}): Promise<CommittedOffset[]> {
+    const read = new OptionReader({ ...options, groupId }, '', ['groupId', 'timeoutMs'])
+    if (read.string('groupId', null, 1) === null) read.refuse('groupId', 'a string')
+    await this.#transactions?.settle()
+    return readOffsets(this.#sessionFor(read), { groupId, topics: null })
   }
 
   /** Fences any earlier producer with this `transactionalId`, and aborts what it left open. The first transaction does this too. */
@@ -248,10 +280,7 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
 function toNames(topics: readonly AnyTopic[]): string[] {
   const names = [...new Set(topics.map(nameOf))]
   for (const name of names) {
-    const fault =
-      typeof name === 'string'
-        ? faultInTopicName(name)
-        : `A topic must be a string or what defineTopic gives, not ${kindOf(name)}.`
+    const fault = typeof name === 'string' ? faultInTopicName(name) : `A topic must be a string, not ${kindOf(name)}.`
     if (fault !== null) throw invalidConfig(fault)
   }
   return names

@@ -150,6 +150,9 @@ function spoolMetrics(stats: SpoolStats): string[] {
     metric('spool_bytes', 'The size of the files that hold records.', one(stats.bytes)),
     metric('spool_max_bytes', 'The limit on that size.', one(stats.maxBytes)),
     metric('spool_unsynced_bytes', 'Accepted bytes that are not yet on disk.', one(stats.unsyncedBytes)),
+    metric('spool_oldest_seconds', 'How long the oldest record has waited.', one(stats.oldestAgeMs / 1000)),
+    metric('spool_dropped_total', 'Records dropped for room, for age or by purge.', one(stats.dropped)),
+    metric('spool_undecided_total', 'Records sent again because their commit could not be told.', one(stats.undecided)),
     metric('spool_appended_total', 'Records synced to disk.', one(stats.appended)),
     metric('spool_delivered_total', 'Records that Kafka acknowledged.', one(stats.delivered)),
     metric(

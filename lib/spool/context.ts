@@ -1,10 +1,12 @@
 import { messageOf } from '../api/errors.ts'
 import { writeLog } from '../api/logging.ts'
 import type { LogFields } from '../api/options.ts'
+import { Drops } from './drops.ts'
 import type { Clock, Host } from './host.ts'
 import type { Settings } from './options.ts'
 import { Claim } from './storage/claim.ts'
 import { Files } from './storage/files.ts'
+import { Reserve } from './storage/reserve.ts'
 import { Usage } from './storage/usage.ts'
 
 /** What the topics of one spool share. It holds no state of its own. */
@@ -14,13 +16,16 @@ export class Context {
   readonly claim: Claim
   readonly files: Files
   readonly usage: Usage
+  readonly reserve: Reserve
+  readonly drops: Drops = new Drops(this)
 
   constructor(settings: Settings, { disk, clock }: Host) {
     this.settings = settings
     this.clock = clock
     this.claim = new Claim(settings.dir, new Files(disk))
     this.files = new Files(disk, () => this.claim.check())
-    this.usage = new Usage(settings.maxBytes, clock)
+    this.usage = new Usage(settings.maxBytes, settings.whenFull === 'drop-oldest', clock)
+    this.reserve = new Reserve(this.files, settings.dir)
   }
 
   log(level: 'warn' | 'error', message: string, about?: LogFields): void {

@@ -23,6 +23,10 @@ export function codeOf(thrown: unknown): string | undefined {
   return (thrown as NodeJS.ErrnoException | null)?.code
 }
 
+export function isDiskFull(thrown: unknown): boolean {
+  return REMEDIES[codeOf(thrown) ?? ''] === FREE_SPACE
+}
+
 /** For `catch`: a missing file gives `null`. */
 export function ifMissing(thrown: unknown): null {
   if (codeOf(thrown) === 'ENOENT') return null

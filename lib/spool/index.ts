@@ -1,3 +1,3 @@
-export { inspectSpool, listRejected } from './inspect.ts'
+export { inspectSpool, listRejected, listWaiting } from './inspect.ts'
 export { Spool } from './spool.ts'
 export type * from './types.ts'

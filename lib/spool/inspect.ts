@@ -4,13 +4,14 @@ import { OptionReader } from '../config/option-reader.ts'
 import { ProducerError } from '../index.ts'
 import { diskFault } from './faults.ts'
 import { NODE_HOST } from './host.ts'
-import { readDir, toChoice } from './options.ts'
+import { readDir, readTopicFilter, toChoice } from './options.ts'
 import { listDeadLetters } from './storage/dead-letters.ts'
 import { Files } from './storage/files.ts'
 import { gaugesOf, sumGauges } from './storage/gauges.ts'
 import { checkFormat } from './storage/layout.ts'
 import { type RecoveryScan, scanSpool } from './storage/recovery-scan.ts'
-import type { RejectedFilter, RejectedRecord, SpoolContents } from './types.ts'
+import { listWaitingIn } from './storage/waiting.ts'
+import type { RejectedFilter, RejectedRecord, SpoolContents, WaitingFilter, WaitingRecord } from './types.ts'
 
 const files = new Files(NODE_HOST.disk)
 
@@ -21,7 +22,7 @@ export async function inspectSpool(dir: string): Promise<SpoolContents> {
     scans.map((found) => [
       found.topic,
       {
-        ...gaugesOf(found, found.rejectedFiles, found.damagedNames.length),
+        ...gaugesOf(found, found.rejectedFiles, found.damagedNames.length, Date.now()),
         folder: found.folder,
         position: found.lastPosition,
       },
@@ -35,6 +36,16 @@ export async function* listRejected(dir: string, filter: RejectedFilter = {}): A
   const choice = toChoice(filter)
   const topics = (await scanExisting(dir)).scans.map(({ topic, rejectedFiles }) => [topic, rejectedFiles] as const)
   yield* listDeadLetters(files, topics, choice)
+}
+
+/** The waiting records in a spool's folder, as `spool.waiting` gives them, even while a process has it open. */
+export async function* listWaiting(dir: string, filter: WaitingFilter = {}): AsyncIterable<WaitingRecord> {
+  const topic = readTopicFilter(filter)
+  const { scans } = await scanExisting(dir)
+  yield* listWaitingIn(
+    files,
+    scans.filter((found) => topic === null || found.topic === topic),
+  )
 }
 
 async function scanExisting(given: string): Promise<{ format: number; scans: RecoveryScan[] }> {

@@ -7,16 +7,19 @@ import { MAX_POSITION_BYTES } from './storage/position.ts'
 import type { AppendOptions, RejectedFilter, SpoolOptions } from './types.ts'
 
 const MIB = 2 ** 20
-const LONE_SURROGATE = /\p{Surrogate}/u
 const OPTIONS = [
   'dir',
   'producer',
   'maxBytes',
+  'whenFull',
+  'maxAgeMs',
   'segmentBytes',
   'idHeader',
   'maxCrashes',
   'onRejected',
+  'onDropped',
   'onDamage',
+  'onUndecided',
   'logger',
 ] satisfies (keyof SpoolOptions)[]
 
@@ -24,11 +27,15 @@ export interface Settings {
   readonly dir: string
   readonly producer: Producer<unknown, unknown>
   readonly maxBytes: number
+  readonly whenFull: 'refuse' | 'drop-oldest'
+  readonly maxAgeMs: number
   readonly segmentBytes: number
   readonly idHeader: string | null
   readonly maxCrashes: number
   readonly onRejected: NonNullable<SpoolOptions['onRejected']> | null
+  readonly onDropped: NonNullable<SpoolOptions['onDropped']> | null
   readonly onDamage: NonNullable<SpoolOptions['onDamage']> | null
+  readonly onUndecided: NonNullable<SpoolOptions['onUndecided']> | null
   readonly logger: Logger | null
 }
 
@@ -43,15 +50,24 @@ export function toSettings(options: unknown): Settings {
     return read.refuse('logger', 'an object with the methods of console')
   }
   const maxBytes = read.integer('maxBytes', 1024 * MIB, 1024, Number.POSITIVE_INFINITY)
+  const whenFull = read.oneOf<Settings['whenFull']>('whenFull', 'refuse', ['refuse', 'drop-oldest'])
+  const segmentBytes = read.integer('segmentBytes', Math.min(Math.floor(maxBytes / 16), 64 * MIB), 64, 1024 * MIB)
+  if (whenFull === 'drop-oldest' && segmentBytes > maxBytes / 4) {
+    read.refuse('segmentBytes', 'at most a quarter of maxBytes', ' Records are dropped a segment at a time.')
+  }
   return {
     dir,
     producer,
     maxBytes,
-    segmentBytes: read.integer('segmentBytes', Math.min(Math.floor(maxBytes / 16), 64 * MIB), 64, 1024 * MIB),
+    whenFull,
+    maxAgeMs: read.integer('maxAgeMs', Number.POSITIVE_INFINITY, 1, Number.POSITIVE_INFINITY),
+    segmentBytes,
     idHeader: read.string('idHeader', null, 1),
     maxCrashes: read.integer('maxCrashes', 3, 1, 1000),
     onRejected: read.callback('onRejected'),
+    onDropped: read.callback('onDropped'),
     onDamage: read.callback('onDamage'),
+    onUndecided: read.callback('onUndecided'),
     logger: logger ?? null,
   }
 }
@@ -76,8 +92,18 @@ export function readPosition(options: AppendOptions | undefined): string | undef
 function fitsAsPosition(text: string): boolean {
   return (
     (3 * text.length <= MAX_POSITION_BYTES || Buffer.byteLength(text) <= MAX_POSITION_BYTES) &&
-    !LONE_SURROGATE.test(text)
+    (text as string & { isWellFormed(): boolean }).isWellFormed()
   )
+}
+
+/** `null` stands for every topic. */
+export function readTopicFilter(filter: unknown): string | null {
+  return readTopic(new OptionReader(filter, '', ['topic']))
+}
+
+function readTopic(read: OptionReader): string | null {
+  const given = read.raw('topic')
+  return isDefinition(given) ? given.name : read.string('topic', null, 1)
 }
 
 export interface Choice {
@@ -89,8 +115,7 @@ export interface Choice {
 
 export function toChoice(filter: RejectedFilter): Choice {
   const read = new OptionReader(filter, '', ['topic', 'ids'])
-  const given = read.raw('topic')
-  const topic = isDefinition(given) ? given.name : read.string('topic', null, 1)
+  const topic = readTopic(read)
   const ids = read.raw('ids')
   if (ids !== undefined && !(Array.isArray(ids) && ids.every((id) => typeof id === 'string'))) {
     read.refuse('ids', 'an array of strings')

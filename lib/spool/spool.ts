@@ -1,5 +1,5 @@
 import { dirname } from 'node:path'
-import { withDetails } from '../api/errors.ts'
+import { invalidConfig, withDetails } from '../api/errors.ts'
 import { abortedError, checkSignal } from '../api/signals.ts'
 import { type AnyRecord, type AnyTopic, isDefinition, nameOf, type TopicRecord } from '../api/topic-definition.ts'
 import { kindOf, OptionReader } from '../config/option-reader.ts'
@@ -7,18 +7,26 @@ import { invalidRecord } from '../config/record-checks.ts'
 import { FieldWatch } from '../config/record-fields.ts'
 import { toRejection } from '../config/rejection.ts'
 import { faultInTopicName } from '../config/settings.ts'
-import { type AbortOptions, type Bytes, ProducerError, type ProducerRecord, type Serializers } from '../index.ts'
+import {
+  type AbortOptions,
+  type Bytes,
+  type FaultStats,
+  ProducerError,
+  type ProducerRecord,
+  type Serializers,
+} from '../index.ts'
 import { Context } from './context.ts'
+import { Delivery } from './delivery.ts'
 import { diskFault, spoolClosed } from './faults.ts'
-import { ForwardScheduler } from './forward/scheduler.ts'
 import { type Host, NODE_HOST } from './host.ts'
-import { readPosition, toChoice, toSettings } from './options.ts'
+import { readPosition, readTopicFilter, toChoice, toSettings } from './options.ts'
 import type { CommitGroup } from './storage/commit-group.ts'
 import { listDeadLetters } from './storage/dead-letters.ts'
 import { entryBytes, toFields } from './storage/entry.ts'
 import { sumGauges } from './storage/gauges.ts'
 import { checkFormat } from './storage/layout.ts'
 import { emptyScan, type RecoveryScan, scanSpool } from './storage/recovery-scan.ts'
+import { listWaitingIn } from './storage/waiting.ts'
 import { SpoolTopic } from './topic.ts'
 import { addCallerContext, inBackground, prepareBackground } from './tracing.ts'
 import type {
@@ -28,18 +36,27 @@ import type {
   SpoolCloseOptions,
   SpoolOptions,
   SpoolStats,
+  WaitingFilter,
+  WaitingRecord,
 } from './types.ts'
 
 const TIDY_INTERVAL_MS = 1000
 const CLOSE_TIMEOUT_MS = 5000
 const CLOSE_POLL_MS = 10
 
-/** `Spool.open` on another disk or clock. The class sets it, as only the class may call its constructor. */
-export let openOn: <Key, Value>(host: Host, options: SpoolOptions<Key, Value>) => Promise<Spool<Key, Value>>
+/**
+ * `Spool.open` on another disk or clock, or for local work alone. The class sets it, as only the class may call its
+ * constructor.
+ */
+export let openOn: <Key, Value>(
+  host: Host,
+  options: SpoolOptions<Key, Value>,
+  delivers?: boolean,
+) => Promise<Spool<Key, Value>>
 
 /**
- * Keeps records on disk until Kafka has them, through outages and crashes. Delivery is at least once, and in order for
- * each key.
+ * Keeps records on disk until Kafka has them, through outages and crashes. Delivery is in order for each key, and at least
+ * once, or exactly once with a transactional producer.
  *
  * ```js
  * const spool = await Spool.open({ dir: '/var/lib/app/outbox', producer })
@@ -51,15 +68,17 @@ export class Spool<Key = Bytes, Value = Bytes> {
   readonly #context: Context
   readonly #serializers: Serializers<unknown, unknown>
   readonly #fields = new FieldWatch((message) => this.#context.warnOfMistake(message))
-  readonly #scheduler = new ForwardScheduler()
+  readonly #delivery: Delivery
   readonly #topics = new Map<string, SpoolTopic>()
-  /** Calls of `resend` and `discard` that `close` must wait for. */
+  /** Calls of `resend`, `discard` and `purge` that `close` must wait for. */
   readonly #removals = new Set<Promise<unknown>>()
   #tidyTimer: NodeJS.Timeout | undefined
   #tornBytes = 0
   /** The failure of records that came by `write` and missed the disk. It is kept until a rejection has reported it. */
   #lostWrites: ProducerError | null = null
-  #drained: Promise<void> | null = null
+  /** The topic of the latest record, which is the one that `drained` waits for. */
+  #latestTopic: SpoolTopic | undefined
+  readonly #drains = new Map<SpoolTopic | undefined, Promise<void>>()
   #closing: Promise<void> | null = null
 
   private constructor(context: Context) {
@@ -67,7 +86,9 @@ export class Spool<Key = Bytes, Value = Bytes> {
       throw new ProducerError('INVALID_STATE', 'A spool is not made with new. Use await Spool.open(options).')
     }
     this.#context = context
+    this.#delivery = new Delivery(context)
     this.#serializers = context.settings.producer.serializers
+    context.drops.topics = () => this.#topics.values()
     context.claim.onLost = (error) => {
       context.log('error', error.message, error)
       context.clock.clearInterval(this.#tidyTimer)
@@ -76,8 +97,8 @@ export class Spool<Key = Bytes, Value = Bytes> {
   }
 
   static {
-    openOn = <Key, Value>(host: Host, options: unknown) =>
-      new Spool<Key, Value>(new Context(toSettings(options), host)).#open()
+    openOn = <Key, Value>(host: Host, options: unknown, delivers = true) =>
+      new Spool<Key, Value>(new Context(toSettings(options), host)).#open(delivers)
   }
 
   /** Opens or makes a spool, and begins to deliver what it holds. It does not need Kafka to be up. */
@@ -113,20 +134,24 @@ export class Spool<Key = Bytes, Value = Bytes> {
     const { usage } = this.#context
     const { turn } = usage
     this.#accept(record, options).unwatched++
-    return turn === usage.turn && !this.#isCongested()
+    return turn === usage.turn && !this.#isCongested(this.#latestTopic)
   }
 
   /**
-   * Resolves, always in a later turn, when `write` would return `true`, or on close. When the spool is seven eighths
-   * full, that waits for Kafka.
+   * Resolves, always in a later turn, when `write` would return `true` for the topic of the latest record, or on close.
+   * When the spool is seven eighths full, that may wait for Kafka.
    */
   drained(): Promise<void> {
     const { clock, usage } = this.#context
-    this.#drained ??= clock.nextTurn().then(async () => {
-      await usage.room.until(() => this.#closing !== null || !this.#isCongested())
-      this.#drained = null
-    })
-    return this.#drained
+    const topic = this.#latestTopic
+    const drain =
+      this.#drains.get(topic) ??
+      clock.nextTurn().then(async () => {
+        await usage.room.until(() => this.#closing !== null || !this.#isCongested(topic))
+        this.#drains.delete(topic)
+      })
+    this.#drains.set(topic, drain)
+    return drain
   }
 
   /** Resolves once every record accepted before the call is synced to disk. Rejects if one could not be. */
@@ -142,7 +167,7 @@ export class Spool<Key = Bytes, Value = Bytes> {
   }
 
   /**
-   * Resolves once every record accepted before the call is in Kafka, set aside, or reported as damaged. It waits out any
+   * Resolves once every record accepted before the call is in Kafka, set aside, dropped, or reported as damaged. It waits out any
    * outage; aborting only stops the wait.
    */
   async flush(options: AbortOptions = {}): Promise<void> {
@@ -167,14 +192,42 @@ export class Spool<Key = Bytes, Value = Bytes> {
 
   /** A plain snapshot of the spool's counters and gauges, and of what holds each topic up. */
   stats(): SpoolStats {
-    const { settings, usage } = this.#context
-    const inProducer = new Map(Object.entries(settings.producer.stats().topics))
+    const { drops, settings, usage } = this.#context
+    const { topics: sent, brokers } = settings.producer.stats()
+    const inProducer = new Map(Object.entries(sent))
+    const isOffline = settings.producer.state === 'offline'
+    const outage = Object.values(brokers).find(({ fault }) => isOffline && fault !== null)?.fault ?? null
     const topics = Object.fromEntries(
-      Array.from(this.#topics, ([name, topic]) => [name, topic.stats(inProducer.get(name)?.fault ?? null)]),
+      Array.from(this.#topics, ([name, topic]) => [name, topic.stats(inProducer.get(name)?.fault ?? null, outage)]),
     )
     const { unsyncedBytes, appended, syncs } = usage.counts
-    const counters = { appended, delivered: this.#scheduler.counts.delivered, syncs, tornBytes: this.#tornBytes }
+    const { delivered } = this.#delivery.scheduler.counts
+    const counters = {
+      appended,
+      delivered,
+      dropped: drops.count,
+      undecided: this.#delivery.undecided,
+      syncs,
+      tornBytes: this.#tornBytes,
+    }
     return { ...sumGauges(Object.values(topics)), maxBytes: settings.maxBytes, unsyncedBytes, ...counters, topics }
+  }
+
+  /** The records that wait for Kafka, oldest first within a topic. They are read from disk as they are asked for. */
+  async *waiting(filter: WaitingFilter = {}): AsyncIterable<WaitingRecord> {
+    const topic = readTopicFilter(filter)
+    const logs = this.#all.map(({ log }) => log).filter((log) => topic === null || log.topic === topic)
+    yield* listWaitingIn(this.#context.files, logs)
+  }
+
+  /** Deletes a topic's waiting records for good. Its set-aside records and its last position stay. */
+  async purge(filter: { topic: AnyTopic }): Promise<{ count: number }> {
+    const name = readTopicFilter(filter)
+    if (name === null) throw invalidConfig('purge needs a topic, as in purge({ topic }).')
+    const { claim } = this.#context
+    if (claim.lost !== null) throw claim.lost
+    if (this.#closing !== null) throw spoolClosed('Open it again to purge.')
+    return { count: await this.#change(`purge topic ${name}`, this.#topics.get(name)?.purge() ?? Promise.resolve(0)) }
   }
 
   /** The set-aside records, oldest first within a topic. They are read from disk as they are asked for. */
@@ -226,7 +279,7 @@ export class Spool<Key = Bytes, Value = Bytes> {
     return [...this.#topics.values()]
   }
 
-  async #open(): Promise<this> {
+  async #open(delivers: boolean): Promise<this> {
     const { claim, clock, files, settings } = this.#context
     const { dir } = settings
     await prepareBackground()
@@ -241,6 +294,8 @@ export class Spool<Key = Bytes, Value = Bytes> {
       const isSpool = (await checkFormat(files.disk, dir)) !== null
       const scans = await scanSpool(files, dir)
       await claim.sign(isSpool)
+      await this.#context.reserve.recover()
+      await this.#delivery.open((topic) => this.#topics.get(topic)?.forwarder)
       const results = await Promise.allSettled(scans.map(async (found) => this.#addTopic(found).log.recover(found)))
       for (const result of results) if (result.status === 'rejected') throw result.reason
     } catch (cause) {
@@ -249,13 +304,16 @@ export class Spool<Key = Bytes, Value = Bytes> {
       throw diskFault(`open ${dir}`, cause)
     }
     const rank = ({ forwarder }: SpoolTopic): number => Number(forwarder.isHighPriority)
-    for (const { forwarder } of this.#all.sort((one, other) => rank(other) - rank(one))) forwarder.wake()
+    for (const { forwarder } of this.#all.sort((one, other) => rank(other) - rank(one))) {
+      if (delivers) forwarder.wake()
+      else forwarder.stop()
+    }
     this.#tidyTimer = inBackground(() => clock.setInterval(() => this.#tidy(), TIDY_INTERVAL_MS).unref())
     return this
   }
 
   #addTopic(found: RecoveryScan): SpoolTopic {
-    const topic = new SpoolTopic(this.#context, this.#scheduler, found, (error, unwatched) => {
+    const topic = new SpoolTopic(this.#context, found, this.#delivery.forwarderFor, (error, unwatched) => {
       if (error === null || unwatched === 0) return
       const failedCount = unwatched + (this.#lostWrites?.failedCount ?? 0)
       this.#lostWrites = withDetails(this.#lostWrites ?? error, { failedCount })
@@ -266,12 +324,24 @@ export class Spool<Key = Bytes, Value = Bytes> {
   }
 
   #tidy(): void {
+    const { claim, drops, reserve, settings, usage } = this.#context
     // This puts back a deleted lock. If that fails, the next use of a file reports it.
-    this.#context.claim.check().catch(() => {})
+    claim.check().catch(() => {})
+    let sent: Map<string, { fault: FaultStats | null }> | undefined
+    const faultOf = (topic: string): FaultStats | null => {
+      sent ??= new Map(Object.entries(settings.producer.stats().topics))
+      return sent.get(topic)?.fault ?? null
+    }
     for (const [name, topic] of this.#topics) {
       if (topic.isVacant) this.#topics.delete(name)
-      else topic.tidy()
+      else topic.tidy(faultOf)
     }
+    if (usage.dropsOldest) drops.makeRoom()
+    if (!this.#hasRecords()) reserve.relax(this.#topics.size === 0)
+  }
+
+  #hasRecords(): boolean {
+    return this.#all.some(({ log, appender }) => log.cursor.place.sequence < appender.nextSequence)
   }
 
   #accept(record: AnyRecord, options: AppendOptions | undefined): CommitGroup {
@@ -289,9 +359,10 @@ export class Spool<Key = Bytes, Value = Bytes> {
       if (claim.lost !== null) throw claim.lost
       // This comes last, because the user's code above may have closed the spool.
       if (this.#closing !== null) throw spoolClosed('Open it again to append.')
-      const bytes = usage.requireRoom(topic, fields)
-      const spoolTopic = this.#topics.get(topic) ?? this.#addTopic(emptyScan(settings.dir, topic))
-      return spoolTopic.appender.add(fields, bytes)
+      const known = this.#topics.get(topic)
+      const bytes = usage.requireRoom(topic, fields, known)
+      this.#latestTopic = known ?? this.#addTopic(emptyScan(settings.dir, topic))
+      return this.#latestTopic.appender.add(fields, bytes)
     } catch (thrown) {
       throw toRejection(thrown, record)
     }
@@ -300,14 +371,16 @@ export class Spool<Key = Bytes, Value = Bytes> {
   #checkTopic(topic: string): string {
     if (this.#topics.has(topic)) return topic
     if (typeof topic !== 'string')
-      throw invalidRecord(`The record's topic must be a string or what defineTopic gives, not ${kindOf(topic)}.`)
+      throw invalidRecord(
+        `The record's topic must be a string, not ${kindOf(topic)}. What defineTopic gives will do too.`,
+      )
     const fault = faultInTopicName(topic)
     if (fault !== null) throw invalidRecord(fault)
     return topic
   }
 
-  #isCongested(): boolean {
-    return this.#context.usage.isCongested(this.#scheduler.counts.active > 0)
+  #isCongested(topic: SpoolTopic | undefined): boolean {
+    return this.#context.usage.isCongested(topic, this.#delivery.scheduler.counts.active > 0)
   }
 
   async #remove(
@@ -324,11 +397,15 @@ export class Spool<Key = Bytes, Value = Bytes> {
       for (const topic of topics) count += await topic.deadLetters.remove(choice, (records) => take(topic, records))
       return { count }
     })
+    return this.#change('change the set-aside records', removal)
+  }
+
+  async #change<Result>(doing: string, removal: Promise<Result>): Promise<Result> {
     this.#removals.add(removal)
     try {
       return await removal
     } catch (cause) {
-      throw diskFault(`change the set-aside records in ${this.#context.settings.dir}`, cause)
+      throw diskFault(`${doing} in ${this.#context.settings.dir}`, cause)
     } finally {
       this.#removals.delete(removal)
     }
@@ -345,9 +422,12 @@ export class Spool<Key = Bytes, Value = Bytes> {
     }
     await Promise.allSettled(this.#removals)
     await Promise.allSettled(topics.map(({ appender }) => appender.synced))
+    if (this.#context.usage.dropsOldest) await this.#context.drops.makeRoom()
     while (clock.monotonicMs() < deadlineMs && this.#awaitsKafka()) await clock.sleep(CLOSE_POLL_MS)
     const reason = spoolClosed('The records that are left are sent after the next open.')
+    await this.#delivery.close()
     await Promise.all(topics.map((topic) => topic.close(reason)))
+    if (!this.#hasRecords()) await this.#context.reserve.relax(true)
     await files.closeAll()
     await claim.release()
     if (this.#lostWrites !== null) throw this.#lostWrites

@@ -4,10 +4,14 @@ import type { AnyTopic, Bytes, FaultStats, Logger, Producer, ProducerError } fro
 export interface SpoolOptions<Key = Bytes, Value = Bytes> {
   /** The spool's folder, on a local disk. It is made if it is missing. One process uses it at a time. */
   dir: string
-  /** Delivers the records. Its serializers run at `append`. Close the spool first, then the producer. */
+  /** Delivers the records, exactly once if it has a `transactionalId`. Its serializers run at `append`. Close the spool first, then the producer. */
   producer: Producer<Key, Value>
-  /** The limit on the files that hold records, set-aside ones included. Past it: `BUFFER_FULL`. Default 1 GiB. */
+  /** The limit on the files that hold records, set-aside ones included. Default 1 GiB. */
   maxBytes?: number | undefined
+  /** At `maxBytes`: `'refuse'`, the default, fails new records with `BUFFER_FULL`; `'drop-oldest'` makes room for them. */
+  whenFull?: 'refuse' | 'drop-oldest' | undefined
+  /** Records that have waited this long since their append are dropped. Default `Infinity`. */
+  maxAgeMs?: number | undefined
   /** The size at which a new file is begun. Default: a sixteenth of `maxBytes`, and at most 64 MiB. */
   segmentBytes?: number | undefined
   /** The name of a header to add to each record. Its value is unique to the record and the same in every repeat. */
@@ -16,9 +20,13 @@ export interface SpoolOptions<Key = Bytes, Value = Bytes> {
   maxCrashes?: number | undefined
   /** Hears of each record that has been set aside. It is not awaited; if it fails, that is logged. */
   onRejected?: ((record: RejectedRecord, error: ProducerError) => unknown) | undefined
+  /** Hears of each run of records that has been dropped. It is not awaited; if it fails, that is logged. */
+  onDropped?: ((drop: Drop) => unknown) | undefined
   /** Hears of each damaged stretch of a file. It is not awaited; if it fails, that is logged. */
   onDamage?: ((damage: Damage) => unknown) | undefined
-  /** Where to log set-aside records, damage and disk faults. Default nowhere. */
+  /** Hears of records that an exactly-once spool sends again because it cannot tell whether Kafka has them. It is not awaited. */
+  onUndecided?: ((undecided: { topic: string; records: number }) => unknown) | undefined
+  /** Where to log set-aside records, drops, damage and disk faults. Default nowhere. */
   logger?: Logger | undefined
 }
 
@@ -34,9 +42,9 @@ export interface SpoolCloseOptions {
   timeoutMs?: number | undefined
 }
 
-/** A record that has been set aside. */
-export interface RejectedRecord {
-  /** Names it to `resend` and `discard`. It is the value that `idHeader` gave it. */
+/** A record on disk. */
+export interface SpooledRecord {
+  /** The value that `idHeader` gives it. Once it is set aside, this names it to `resend` and `discard`. */
   id: string
   /** The topic's name. */
   topic: string
@@ -50,6 +58,34 @@ export interface RejectedRecord {
   headers: [name: string, value: Buffer | null][]
   /** Epoch milliseconds. */
   timestamp: number
+}
+
+/** A record that waits for Kafka. */
+export interface WaitingRecord extends SpooledRecord {
+  /** When it was appended, in epoch milliseconds. */
+  appendedAt: number
+  /** The position that it was appended with. */
+  position: string | null
+}
+
+/** Chooses among the waiting records. */
+export interface WaitingFilter {
+  /** Only this topic's. */
+  topic?: AnyTopic | undefined
+}
+
+/** The oldest waiting records of a topic, which have been given up. */
+export interface Drop {
+  /** The topic's name. */
+  topic: string
+  /** How many. */
+  records: number
+  /** Whether `whenFull`, `maxAgeMs` or `purge` dropped them. */
+  reason: 'full' | 'age' | 'purge'
+}
+
+/** A record that has been set aside. */
+export interface RejectedRecord extends SpooledRecord {
   /** Why it was set aside. The code is `SPOOL_FAILED` if the process kept dying on it. */
   error: ProducerError
   /** When it was set aside, in epoch milliseconds. */
@@ -86,6 +122,8 @@ export interface SpoolGauges {
   damaged: number
   /** The size of the files that hold records, which is what counts against `maxBytes`. */
   bytes: number
+  /** How long ago the oldest pending record was appended. 0 if there is none. */
+  oldestAgeMs: number
 }
 
 /** What `inspectSpool` found. */
@@ -112,6 +150,10 @@ export interface SpoolStats extends SpoolGauges {
   appended: number
   /** Counter since `open`: records that Kafka acknowledged. */
   delivered: number
+  /** Counter since `open`: records dropped by `whenFull`, `maxAgeMs` or `purge`. */
+  dropped: number
+  /** Counter since `open`: records that were reported to `onUndecided`. */
+  undecided: number
   /** Counter since `open`: syncs made for appends. */
   syncs: number
   /** The bytes of unfinished writes that `open` cut off. */

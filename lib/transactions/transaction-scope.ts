@@ -5,6 +5,8 @@ import type { Done, Ending, OffsetsRequest, TransactionManager } from '../core/e
 import type { ProducerScope } from '../producer/producer-scope.ts'
 import { RecordStream } from '../producer/record-stream.ts'
 import { type Scope, ScopeHandle } from '../producer/scope.ts'
+import { checkName, checkValue } from './checkpoint-store.ts'
+import type { Checkpoints } from './checkpoints.ts'
 import { type TransactionOffsets, toOffsetsRequest } from './consumed-offsets.ts'
 
 /** One transaction: a `'stop'` scope whose records become visible together or not at all. Deliveries are provisional until the commit. */
@@ -13,6 +15,11 @@ export interface Transaction<Key = Bytes, Value = Bytes> extends Scope<Key, Valu
   readonly isActive: boolean
   /** Adds consumer offsets to the transaction. If that fails, it can only abort. */
   sendOffsets(offsets: TransactionOffsets): Promise<void>
+  /**
+   * Notes where the source stands, as text of up to 4,000 bytes that `lastCheckpoint` gives back. It takes effect with the
+   * records or not at all. The last call for a name counts.
+   */
+  checkpoint(name: string, value: string): void
   /**
    * Delivers what is pending and commits. If anything in it failed, it aborts. A rejection's `outcome` is `'aborted'` or
    * `'unknown'`. After `'unknown'`, calling it again waits once more for the true outcome.
@@ -36,6 +43,10 @@ function alreadyEnded(): ProducerError {
 export class TransactionScope<Key, Value> extends ScopeHandle<Key, Value> implements Transaction<Key, Value> {
   readonly #scope: ProducerScope
   readonly #manager: TransactionManager
+  readonly #checkpoints: Checkpoints
+  readonly #values = new Map<string, string>()
+  /** The latest for each group. */
+  readonly #offsets = new Map<string, OffsetsRequest>()
   readonly #onEnding: (ending: Ending, result: Promise<void>) => void
   /** Calls of `sendAll` that have not settled, and streams that have not been ended. More may come from either. */
   #unfinished = 0
@@ -48,11 +59,13 @@ export class TransactionScope<Key, Value> extends ScopeHandle<Key, Value> implem
   constructor(
     scope: ProducerScope,
     manager: TransactionManager,
+    checkpoints: Checkpoints,
     onEnding: (ending: Ending, result: Promise<void>) => void,
   ) {
     super(scope)
     this.#scope = scope
     this.#manager = manager
+    this.#checkpoints = checkpoints
     this.#onEnding = onEnding
   }
 
@@ -97,7 +110,19 @@ export class TransactionScope<Key, Value> extends ScopeHandle<Key, Value> implem
       this.#fail(thrown)
       throw thrown
     }
-    if (request.topics.length > 0) await promised((done) => this.#manager.sendOffsets(request, done))
+    if (request.topics.length === 0) return
+    this.#offsets.set(request.groupId, request)
+    await promised((done) => this.#manager.sendOffsets(request, done))
+  }
+
+  checkpoint(name: string, value: string): void {
+    if (!this.isActive) throw alreadyEnded()
+    try {
+      this.#values.set(checkName(name), checkValue(value))
+    } catch (thrown) {
+      this.#fail(thrown)
+      throw thrown
+    }
   }
 
   async commit(): Promise<void> {
@@ -142,8 +167,13 @@ export class TransactionScope<Key, Value> extends ScopeHandle<Key, Value> implem
   #end(commit: boolean): Promise<void> {
     if (this.#ending === null) {
       this.#scope.end(alreadyEnded())
+      const offsets = [...this.#offsets.values()]
+      if (commit && this.#values.size > 0 && this.#manager.state === 'open')
+        offsets.push(...this.#checkpoints.add(this.#values))
       this.#ending = this.#manager.end(commit)
       this.#awaitEnd(this.#ending)
+      const note = (): void => this.#checkpoints.ended(offsets, this.#values.keys(), this.#hasCommitted())
+      this.#result.then(note, note)
       this.#onEnding(this.#ending, this.#result)
     }
     return this.#result

@@ -1,7 +1,12 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { closedError, invalidConfig, ProducerError, withDetails } from '../api/errors.ts'
+import type { Serializers } from '../api/options.ts'
+import { OptionReader } from '../config/option-reader.ts'
 import type { Ending, TransactionManager } from '../core/engine.ts'
-import type { ProducerScope } from '../producer/producer-scope.ts'
+import type { ProducerScope, ScopeSettings } from '../producer/producer-scope.ts'
+import { toScopeSettings } from '../producer/scope.ts'
+import { checkName } from './checkpoint-store.ts'
+import { Checkpoints } from './checkpoints.ts'
 import { TransactionReports } from './reports.ts'
 import { promised, type Transaction, TransactionScope } from './transaction-scope.ts'
 import { Turns } from './turns.ts'
@@ -9,11 +14,20 @@ import { Turns } from './turns.ts'
 export type { ConsumedOffset, TransactionOffsets } from './consumed-offsets.ts'
 export type { Transaction }
 
+/** The options of `beginTransaction`. */
+export interface TransactionOptions<Key, Value> {
+  /** A deadline for this transaction's records in place of their topic's. */
+  deliveryTimeoutMs?: number | undefined
+  /** In place of the producer's. */
+  serializers?: Serializers<Key, Value> | undefined
+}
+
 /** Runs a producer's transactions in turn. */
 export class Transactions<Key, Value> {
   readonly #root: ProducerScope
   readonly #manager: TransactionManager
   readonly #turns: Turns
+  readonly #checkpoints: Checkpoints
   readonly #enclosing = new AsyncLocalStorage<TransactionScope<Key, Value>>()
   #current: TransactionScope<Key, Value> | null = null
   #abortedByClose: TransactionScope<Key, Value> | null = null
@@ -24,6 +38,25 @@ export class Transactions<Key, Value> {
     this.#root = root
     this.#manager = manager
     this.#turns = new Turns(root.lifecycle.engine)
+    this.#checkpoints = new Checkpoints(root.lifecycle, manager, () => this.#beginInTurn(root.settings))
+  }
+
+  /** Fences a predecessor, and waits for a commit or abort of our own. After that, only an open transaction is undecided. */
+  async settle(): Promise<void> {
+    if (this.#current?.isActive === false) await this.#current.ended().catch(() => {})
+    await this.init()
+  }
+
+  async lastCheckpoint(name: string, options: unknown): Promise<string | null> {
+    checkName(name)
+    const isRequired = new OptionReader(options, '', ['required']).boolean('required', false)
+    await this.settle()
+    const value = await this.#checkpoints.read(name, this.#current === null)
+    if (value !== null || !isRequired) return value
+    const message =
+      `Transactional id ${this.#root.lifecycle.engine.settings.transactionalId} has no checkpoint ${name}. It was never committed, ` +
+      "has expired after the brokers' offsets.retention.minutes, or was deleted. Find out where to resume, and commit that."
+    throw new ProducerError('INVALID_STATE', message)
   }
 
   async init(): Promise<void> {
@@ -31,12 +64,21 @@ export class Transactions<Key, Value> {
     await promised((done) => this.#manager.whenReady(done))
   }
 
-  async begin(): Promise<TransactionScope<Key, Value>> {
+  async begin(options: unknown = {}): Promise<TransactionScope<Key, Value>> {
+    const { settings } = this.#root
+    const { policy, serializers } = toScopeSettings(
+      new OptionReader(options, '', ['deliveryTimeoutMs', 'serializers']),
+      settings,
+    )
     if (this.#enclosing.getStore()?.isActive) {
       const message =
         'A transaction cannot begin inside another, as each would wait for the other. Use the one that is open.'
       throw new ProducerError('INVALID_STATE', message)
     }
+    return this.#beginInTurn({ ...settings, policy, serializers })
+  }
+
+  async #beginInTurn(settings: ScopeSettings): Promise<TransactionScope<Key, Value>> {
     await this.#turns.take()
     try {
       await this.init()
@@ -49,9 +91,9 @@ export class Transactions<Key, Value> {
     this.#turns.setWithCaller(true)
     const { reporter, lifecycle } = this.#root
     const reports = reporter === null ? undefined : new TransactionReports(reporter, lifecycle.engine)
-    const scope = this.#root.makePrivate({ reports, stopped: (error) => this.#manager.fail(error) })
+    const scope = this.#root.makePrivate({ reports, stopped: (error) => this.#manager.fail(error) }, settings)
     scope.inTransaction = true
-    this.#current = new TransactionScope(scope, this.#manager, (ending, result) => {
+    this.#current = new TransactionScope(scope, this.#manager, this.#checkpoints, (ending, result) => {
       if (reports !== undefined) this.#unreported = { ending, reports }
       this.reportIfEnded()
       this.#turns.setWithCaller(false)

@@ -26,7 +26,12 @@ export const PARTS = [
   { name: 'definitions', sources: ['lib/api/define-topic.ts'] },
   {
     name: 'calls',
-    sources: ['lib/core/timed-calls.ts', 'lib/core/cluster/metadata-waiters.ts', 'lib/core/cluster/broker-calls.ts'],
+    sources: [
+      'lib/core/timed-calls.ts',
+      'protocol/api/find-coordinator.ts',
+      'lib/core/cluster/metadata-waiters.ts',
+      'lib/core/cluster/broker-calls.ts',
+    ],
   },
   { name: 'admin', sources: ['lib/admin/index.ts'] },
   { name: 'log', sources: ['lib/core/sender/log-search.ts', 'lib/core/sender/log-reader.ts'] },

@@ -32,15 +32,6 @@ test('in the checkpoints example, all that a checkpoint covers is stored, and on
   assert.equal([/^north/, /^south\/[12]/, /^south\/[45]/, /^west/].map(countOf), [500, 200, 0, 500])
 })
 
-test('the outbox relay stores each row once, marks them in a few updates, and sets a bad one aside', async () => {
-  const { cluster, lines } = await run('outbox-relay')
-
-  const values = cluster.values('outbox')
-  assert.equal(lines.slice(0, 2), ['rejected: 1 (RECORD_TOO_LARGE)', 'sent: 9999'])
-  assert.match(lines[2], /^updates: \d\d?$/)
-  assert.equal([values.length, new Set(values).size], [9999, 9999])
-})
-
 test('the timeouts example names each trouble', async () => {
   const { stdout } = await run('timeouts')
   assert.match(stdout, /^leader down: DELIVERY_TIMEOUT, waiting for connection.*\n.*ECONNREFUSED/m)

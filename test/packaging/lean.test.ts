@@ -49,11 +49,11 @@ for (const [part, options] of [
   ['zlib', { compression: 'gzip' }],
   ['fallbacks', { compression: 'lz4' }],
   ['fallbacks', { compression: 'snappy' }],
-  ['transactions', { transactionalId: 'lean' }],
+  ['calls transactions', { transactionalId: 'lean' }],
 ] as const) {
   test(`with ${JSON.stringify(options)} the constructor loads ${part}, and sending loads no more`, async () => {
     const { byConstructor, bySend } = await loadsOf('ESM', options)
-    assert.equal([byConstructor, bySend], [[`parts/${part}.cjs`], []])
+    assert.equal([byConstructor, bySend], [part.split(' ').map((name) => `parts/${name}.cjs`), []])
   })
 }
 

@@ -10,6 +10,7 @@ import { FIND_COORDINATOR } from '../../protocol/api/find-coordinator.ts'
 import { INIT_PRODUCER_ID } from '../../protocol/api/init-producer-id.ts'
 import { LIST_OFFSETS } from '../../protocol/api/list-offsets.ts'
 import { METADATA } from '../../protocol/api/metadata.ts'
+import { OFFSET_FETCH } from '../../protocol/api/offset-fetch.ts'
 import { PRODUCE } from '../../protocol/api/produce.ts'
 import { SASL_AUTHENTICATE } from '../../protocol/api/sasl-authenticate.ts'
 import { SASL_HANDSHAKE } from '../../protocol/api/sasl-handshake.ts'
@@ -30,6 +31,7 @@ export const APIS = {
   InitProducerId: INIT_PRODUCER_ID,
   ListOffsets: LIST_OFFSETS,
   Metadata: METADATA,
+  OffsetFetch: OFFSET_FETCH,
   Produce: PRODUCE,
   SaslAuthenticate: SASL_AUTHENTICATE,
   SaslHandshake: SASL_HANDSHAKE,

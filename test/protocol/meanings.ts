@@ -70,8 +70,12 @@ export const MEANINGS: Record<keyof typeof APIS, Meaning> = {
     request(wire) {
       const topics = wire.Topics?.map((topic: Struct) => topic.Name ?? '') ?? null
       wire.Topics = topics?.map((Name: string) => ({ Name })) ?? null
-      wire.IncludeClusterAuthorizedOperations = wire.IncludeTopicAuthorizedOperations = false
-      return { topics, allowAutoTopicCreation: wire.AllowAutoTopicCreation }
+      wire.IncludeClusterAuthorizedOperations = false
+      return {
+        topics,
+        allowAutoTopicCreation: wire.AllowAutoTopicCreation,
+        includeOperations: wire.IncludeTopicAuthorizedOperations,
+      }
     },
     response: (wire) => ({
       ...outcomeOf(wire),
@@ -83,6 +87,7 @@ export const MEANINGS: Record<keyof typeof APIS, Meaning> = {
         name: topic.Name ?? '',
         topicId: idOf(topic.TopicId),
         isInternal: topic.IsInternal,
+        ...(topic.TopicAuthorizedOperations > 0 && { operations: topic.TopicAuthorizedOperations }),
         partitions: topic.Partitions.map((partition: Struct) => ({
           errorCode: partition.ErrorCode,
           partition: partition.PartitionIndex,
@@ -152,6 +157,26 @@ export const MEANINGS: Record<keyof typeof APIS, Meaning> = {
             firstOffset: aborted.FirstOffset,
           })),
           records: data.Records ?? Buffer.alloc(0),
+        })),
+      })),
+    }),
+  },
+  OffsetFetch: {
+    request(wire) {
+      wire.RequireStable = true
+      const topics = wire.Topics?.map((topic: Struct) => ({ name: topic.Name, partitions: topic.PartitionIndexes }))
+      return { groupId: wire.GroupId, topics: topics ?? null }
+    },
+    response: (wire) => ({
+      ...outcomeOf(wire),
+      topics: wire.Topics.map((topic: Struct) => ({
+        name: topic.Name,
+        partitions: topic.Partitions.map((each: Struct) => ({
+          partition: each.PartitionIndex,
+          offset: each.CommittedOffset,
+          leaderEpoch: each.CommittedLeaderEpoch,
+          metadata: each.Metadata,
+          errorCode: each.ErrorCode,
         })),
       })),
     }),

@@ -86,7 +86,7 @@ for (const mode of ['report', 'stop'] as const) {
           tracker.abort(aborted.point as FlushPoint)
         } else if (kind !== 'abort' && record !== undefined) {
           record.error = kind === 'store' ? null : new ProducerError('BROKER_REFUSED', `${record.after}`, details)
-          if (record.error !== null) tracker.fail(record.point, record.error, 1, false)
+          if (record.error !== null) tracker.fail(record.point, () => record.error as ProducerError, 1, false)
           record.point.release()
         }
         flushes.forEach(recount)

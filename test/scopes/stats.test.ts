@@ -5,7 +5,10 @@ import { doomed, numbered, order, setUp, setUpWarm, sound } from './support.ts'
 const sum = (numbers: number[]): number => numbers.reduce((total, each) => total + each, 0)
 
 test('a new producer has zeros, and no NaN', () => {
-  assert.equal(setUp().producer.stats(), {
+  const { latencyHistogram, ...stats } = setUp().producer.stats()
+  assert.is(sum([latencyHistogram.sumMs, ...latencyHistogram.buckets.map(({ count }) => count)]), 0)
+  assert.equal(stats, {
+    errors: { refused: {}, failed: {}, fromBrokers: {} },
     records: { accepted: 0, delivered: 0, failed: 0, dropped: 0, pending: 0 },
     bufferedBytes: 0,
     retries: 0,

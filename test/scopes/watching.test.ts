@@ -2,17 +2,7 @@ import { subscribe, unsubscribe } from 'node:diagnostics_channel'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import type { ProducerEvents } from '../../lib/index.ts'
-import {
-  doomed,
-  malformed,
-  numbered,
-  order,
-  recordingLogger,
-  setUp,
-  setUpWarm,
-  thrownBy,
-  type World,
-} from './support.ts'
+import { malformed, numbered, order, recordingLogger, setUp, setUpWarm, thrownBy, type World } from './support.ts'
 
 const EVENTS = ['online', 'offline', 'connect', 'disconnect', 'request', 'batch', 'retry', 'throttle'] as const
 
@@ -152,7 +142,7 @@ test('a failure is a batch event, and never an error event', async () => {
   let errorEvents = 0
   world.producer.on('error' as never, (() => errorEvents++) as never)
 
-  const error = await world.failureOf(world.producer.send(doomed()))
+  const error = await world.failureOf(world.producer.send({ topic: 'keyed', value: '' }))
 
   assert.equal([batch.length, batch[0].error === error, errorEvents], [1, true, 0])
 })

@@ -200,10 +200,10 @@ export const PLANTED_BUGS: readonly PlantedBug[] = [
   {
     name: 'let-a-record-escape-a-flush-in-user-code',
     file: ACCUMULATOR,
-    find: 'const { topic: name, partition: asked, timestamp } = record',
+    find: 'const { partition: asked, timestamp } = record',
     replace: `const early = source.admit()
       source = { admit: () => early }
-      const { topic: name, partition: asked, timestamp } = record`,
+      const { partition: asked, timestamp } = record`,
     isRare: true,
   },
   {

@@ -410,13 +410,14 @@ test('a flush ends with its signal or with the spool, and the records stay', () 
 
 for (const [what, code] of [
   ['closed', 'CLOSED'],
-  ['transactional', 'INVALID_STATE'],
+  ['stopped', 'STOPPED'],
 ]) {
   test(`a ${what} producer fails the flush, and the records wait for the next open`, () =>
     withRig(ONE_TOPIC, async (rig) => {
-      const producer = rig.producer(what === 'closed' ? {} : { transactionalId: 'tx' })
+      const producer = rig.producer(what === 'closed' ? {} : { failureMode: 'stop' })
       const spool = await rig.open({ producer })
       if (what === 'closed') await producer.close()
+      else await producer.send({ topic: 'events' } as never).catch(() => {})
       await spool.append({ topic: 'events', value: 'a' })
       await refusal(spool.flush(), code)
       assert.is(spool.stats().topics.events.fault?.code, code)

@@ -21,7 +21,7 @@ function plain({ partition, key, value, headers, timestamp }: Stored) {
   }
 }
 
-for (let format = 1; format <= 1; format++) {
+for (let format = 1; format <= 2; format++) {
   const path = fileURLToPath(new URL(`../../fixtures/spool/v${format}`, import.meta.url))
 
   test(`a spool of format ${format} opens whole`, () =>
@@ -56,5 +56,18 @@ for (let format = 1; format <= 1; format++) {
       )
     }))
 }
+
+test('a spool of format 2 keeps its position, and its checkpoint still decides the commit that it had in doubt', () =>
+  withRig({}, async (rig) => {
+    cpSync(fileURLToPath(new URL('../../fixtures/spool/v2', import.meta.url)), rig.dir, { recursive: true })
+    const options = { transactionalId: 'fixture' }
+    await rig.producer(options).transaction((tx) => tx.checkpoint('spool-786b158911a84bfd', '3c3ef62717f8f000'))
+
+    const spool = await rig.open({}, options)
+    await spool.flush()
+
+    const values = rig.cluster.values('events').map((value) => value?.trim() ?? null)
+    assert.equal([spool.lastPosition('events'), values], ['line é 7', ['waiting 5', null, 'waiting 7', 'waiting 8']])
+  }))
 
 test.run()

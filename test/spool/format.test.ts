@@ -145,14 +145,28 @@ test('any cursor fits its page, and reads back the same by both readers', () => 
       fc.nat(1000),
       fc.boolean(),
       (topic, at, logEnd, settled, crashes, isIsolated) => {
-        const cursor = Object.assign(new Cursor(at), { crashes, isIsolated, sentEnd: at.sequence + crashes * 2 })
+        const cursor = Object.assign(new Cursor(at), {
+          crashes,
+          deaths: crashes % 3,
+          isIsolated,
+          sentEnd: at.sequence + crashes * 2,
+        })
         for (const offset of settled) cursor.settle(at.sequence + offset)
         const page = cursor.encode(topic, logEnd)
         const read = Cursor.decode(page, 'cursor')
 
         assert.is(page.length, CURSOR_BYTES)
         settled.sort((one, other) => one - other)
-        assert.equal(parseCursor(page), { topic, place: at, logEnd, sent: crashes * 2, crashes, isIsolated, settled })
+        assert.equal(parseCursor(page), {
+          topic,
+          place: at,
+          logEnd,
+          sent: crashes * 2,
+          crashes,
+          deaths: crashes % 3,
+          isIsolated,
+          settled,
+        })
         assert.ok(read?.cursor.encode(topic, read.logEnd).equals(page))
       },
     ),

@@ -66,10 +66,10 @@ export function parseCursor(page: Buffer) {
     segmentId: read.take(8).toString('hex'),
     position: read.unsigned(8),
   }))
-  const [sent, crashes, trial, flagCount] = [4, 2, 2, 4].map(read.unsigned)
+  const [sent, crashes, deaths, trial, flagCount] = [4, 2, 1, 1, 4].map(read.unsigned)
   read.checksumFrom(start)
   const flags = read.take(Math.ceil(flagCount / 8))
   read.checksumFrom(start + 60)
   const settled = Array.from({ length: flagCount }, (_, bit) => bit).filter((bit) => (flags[bit >> 3] >> (bit % 8)) & 1)
-  return { topic, place, logEnd, sent, crashes, isIsolated: trial === 1, settled }
+  return { topic, place, logEnd, sent, crashes, deaths, isIsolated: trial === 1, settled }
 }

@@ -45,7 +45,7 @@ test('a definition works in the spool', () =>
 test('interceptors, partitioners, serializers, reports and errors get the name', async () => {
   const seen: unknown[] = []
   const note = (topic: unknown) => seen.push(topic) * 0
-  const { producer, runUntil } = setUp({
+  const { producer, runUntil, advance } = setUp({
     partitioner: ({ topic }) => note(topic),
     onBatches: ([{ topic }]) => note(topic),
   })
@@ -53,7 +53,7 @@ test('interceptors, partitioners, serializers, reports and errors get the name',
   const remove = producer.intercept((record) => void note(record.topic))
 
   note((await runUntil(producer.send({ topic, value: 'paid' }))).topic)
-  await runUntil(producer.flush())
+  await advance(10)
   remove()
   note(thrownBy(() => producer.write({ topic: orders, value: { total: 1n } } as never)).topic)
 

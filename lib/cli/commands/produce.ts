@@ -1,5 +1,6 @@
 import { defineCommand } from '../command.ts'
 import { EXIT, type ExitCode, usageError } from '../exit.ts'
+import { Following } from '../follow/index.ts'
 import { STANDARD_INPUT } from '../input/source.ts'
 import type { Io } from '../io.ts'
 import { Account, type Destination, type Template } from '../produce/destination.ts'
@@ -40,6 +41,7 @@ export const produce = defineCommand({
     ...INPUT_FLAGS,
     'dry-run': { help: 'Print each key and value, and send nothing' },
     spool: { value: 'DIR', help: 'Keep records on disk there until Kafka has them' },
+    follow: { value: 'FILE', help: 'Read it as it grows and rotates, from where --spool left off' },
     'spool-mib': { value: 'N', help: "The spool's size. When it is full, reading waits. Default: 1024" },
     'wait-ms': WAIT_FLAG,
     producer: { short: 'P', help: 'Changes nothing. For those used to kcat' },
@@ -48,6 +50,7 @@ export const produce = defineCommand({
     'echo hello | millrace produce -b localhost:9092 -t greetings',
     'millrace produce -b localhost:9092 -t orders --key-field id orders.jsonl',
     'millrace produce --dry-run -c 3 --key-field sku stock.csv',
+    'millrace produce -b localhost:9092 -t logs --follow app.log --spool outbox',
     "echo 'user-17:' | millrace produce -F client.properties -t users -K : -Z",
   ],
 
@@ -57,8 +60,11 @@ export const produce = defineCommand({
     if (flags.has('keep-partitions') && flags.text('format') !== 'records') {
       throw usageError('--keep-partitions needs --format records.')
     }
-    const spoolFlag = (['spool-mib', 'wait-ms'] as const).find((name) => flags.has(name))
+    const spoolFlag = (['follow', 'spool-mib', 'wait-ms'] as const).find((name) => flags.has(name))
     if (spoolFlag && !flags.has('spool')) throw usageError(`--${spoolFlag} needs --spool.`)
+    for (const name of ['from-line', 'encoding', 'whole'] as const) flags.exclusive('follow', name)
+    if (flags.has('follow') && flags.operands.length > 0)
+      throw usageError('--follow reads one file. Run a command for each.')
     if (flags.has('dry-run')) return preview(readPlan(flags), terminal, io)
 
     const partition = flags.integer('partition', -1, -1, MAX_PARTITION)
@@ -69,12 +75,13 @@ export const produce = defineCommand({
       headers: readHeaders(flags.all('header')),
       keepsPartitions: flags.has('keep-partitions'),
     }
-    const job = { template, plan: readPlan(flags), account: new Account(), terminal, io }
+    const job = { template, plan: readPlan(flags, flags.text('follow')), account: new Account(), terminal, io }
     const dir = flags.text('spool')
     if (dir === undefined) return sendDirectly(job, settings)
     const maxBytes = flags.integer('spool-mib', 1024, 1, MAX_SPOOL_MIB) * 2 ** 20
     const waitMs = flags.integer('wait-ms', DEFAULT_WAIT_MS, 0, MAX_TIMEOUT_MS)
-    return sendBySpool(job, await Spooling.open(dir, maxBytes, settings, terminal), waitMs)
+    const send = flags.has('follow') ? follow : sendBySpool
+    return send(job, await Spooling.open(dir, maxBytes, settings, terminal), waitMs)
   },
 })
 
@@ -122,6 +129,33 @@ async function sendBySpool(job: Job, spooling: Spooling, waitMs: number): Promis
   spooling.tell()
   terminal.printJson({ ...result, exitCode, spool: spooling.result, warnings: terminal.warnings })
   explain(result, plan, account, terminal)
+  return exitCode
+}
+
+async function follow({ template, plan, terminal, io }: Job, spooling: Spooling, waitMs: number): Promise<ExitCode> {
+  const following = new Following(plan, template, spooling, terminal)
+  const progress = (): string => spooling.progress()
+  await terminal.withProgress(
+    progress,
+    following.run(io).finally(() => spooling.finish(waitMs, io.interrupted)),
+  )
+  const { account, skipped, error } = following
+  const exitCode = error?.exitCode ?? (spooling.hasFailures ? EXIT.failed : EXIT.ok)
+  following.tell()
+  spooling.tell()
+  const result = {
+    topic: template.topic,
+    stored: account.stored,
+    bytes: account.acceptedBytes,
+    skipped: { count: skipped },
+  }
+  terminal.printJson({
+    ...result,
+    error: error?.message,
+    exitCode,
+    spool: spooling.result,
+    warnings: terminal.warnings,
+  })
   return exitCode
 }
 

@@ -1,25 +1,34 @@
-import type { RejectedFilter, RejectedRecord, SpoolGauges } from '../../spool/index.ts'
+import type { RejectedFilter, RejectedRecord, SpoolGauges, WaitingRecord } from '../../spool/index.ts'
 import { defineCommand } from '../command.ts'
 import { EXIT, type ExitCode, usageError } from '../exit.ts'
-import type { Io } from '../io.ts'
-import { CONNECTION_FLAGS, inPropertyTerms, MAX_TIMEOUT_MS, readSettings, readTopic } from '../settings.ts'
-import { DEFAULT_WAIT_MS, Spooling, unusable, WAIT_FLAG } from '../spooling.ts'
+import { drained, type Io } from '../io.ts'
+import {
+  CONNECTION_FLAGS,
+  inPropertyTerms,
+  MAX_TIMEOUT_MS,
+  namesCluster,
+  readSettings,
+  readTopic,
+} from '../settings.ts'
+import { changeLocally, DEFAULT_WAIT_MS, Spooling, unusable, WAIT_FLAG } from '../spooling.ts'
 import type { Terminal } from '../terminal.ts'
-import { formatBytes, formatCount, plural, quoted } from '../units.ts'
+import { formatBytes, formatCount, formatMs, plural, quoted } from '../units.ts'
 
-const ACTIONS = ['list', 'send', 'resend', 'discard'] as const
+const ACTIONS = ['list', 'waiting', 'send', 'resend', 'discard', 'purge'] as const
 const PREVIEW_BYTES = 256
 
 export const spool = defineCommand({
   summary: 'Show a spool, deliver it, or resend what it set aside',
-  usage: 'DIR [--list | --send | --resend | --discard] [FLAGS]',
+  usage: 'DIR [ACTION] [FLAGS]',
   takesOperands: true,
   flags: {
     list: { help: 'Show each record that is set aside, and why' },
+    waiting: { help: 'Show each record that waits for Kafka' },
     send: { help: 'Deliver the records that are waiting' },
     resend: { help: 'Likewise, and those that are set aside' },
-    discard: { help: 'Likewise, but delete those that are set aside, for good' },
-    topic: { short: 't', value: 'TOPIC', help: "Of the records set aside, only this topic's" },
+    discard: { help: 'Delete those that are set aside, for good. Given brokers, it then delivers the rest' },
+    purge: { help: "Delete the waiting records of -t's topic, for good" },
+    topic: { short: 't', value: 'TOPIC', help: "Only this topic's records. Not for --send" },
     id: { value: 'ID', repeats: true, help: 'Of the records set aside, only this one' },
     'wait-ms': WAIT_FLAG,
     ...CONNECTION_FLAGS,
@@ -42,7 +51,10 @@ export const spool = defineCommand({
     if ((filter.topic || filter.ids) && (action === undefined || action === 'send')) {
       throw usageError('-t and --id choose among the records set aside. Add --list, --resend or --discard.')
     }
-    const { inspectSpool, listRejected } = await import('../../spool/index.ts')
+    if (filter.ids && (action === 'waiting' || action === 'purge'))
+      throw usageError('--id chooses among the records set aside.')
+    if (action === 'purge' && !filter.topic) throw usageError('--purge needs the topic: -t TOPIC.')
+    const { inspectSpool, listRejected, listWaiting } = await import('../../spool/index.ts')
     // For every action, since opening a mistyped folder would make a spool of it.
     const contents = await inspectSpool(dir).catch((error) => Promise.reject(unusable(error)))
     if (action === undefined) {
@@ -50,7 +62,16 @@ export const spool = defineCommand({
       terminal.printJson(contents)
       return EXIT.ok
     }
-    if (action === 'list') return list(listRejected(dir, filter), terminal, io)
+    if (action === 'list') return list(listRejected(dir, filter), 'is set aside', terminal, io)
+    if (action === 'waiting') return list(listWaiting(dir, { topic: filter.topic }), 'is waiting', terminal, io)
+    if (action === 'purge' || (action === 'discard' && !namesCluster(flags, io))) {
+      const { count } = await changeLocally(dir, (open) =>
+        action === 'purge' ? open.purge({ topic: readTopic(flags) }) : open.discard(filter),
+      )
+      terminal.print(`${plural(count, 'record')} deleted.`)
+      terminal.printJson({ chosen: count, exitCode: EXIT.ok })
+      return EXIT.ok
+    }
 
     const waitMs = flags.integer('wait-ms', DEFAULT_WAIT_MS, 0, MAX_TIMEOUT_MS)
     const spooling = await Spooling.open(dir, undefined, readSettings(flags, terminal, io), terminal)
@@ -73,11 +94,12 @@ export const spool = defineCommand({
 
 function tabulate(topics: [string, SpoolGauges][]): string {
   const rows = [
-    ['Topic', 'Waiting', 'Set aside', 'Damaged', 'On disk'],
-    ...topics.map(([topic, { pending, rejected, damaged, bytes }]) => [
+    ['Topic', 'Waiting', 'Set aside', 'Damaged', 'On disk', 'Oldest'],
+    ...topics.map(([topic, { pending, rejected, damaged, bytes, oldestAgeMs }]) => [
       topic,
       ...[pending, rejected, damaged].map(formatCount),
       formatBytes(bytes),
+      pending === 0 ? '-' : formatMs(oldestAgeMs),
     ]),
   ]
   const width = rows.reduce((widest, [topic]) => Math.max(widest, topic.length), 0)
@@ -86,22 +108,28 @@ function tabulate(topics: [string, SpoolGauges][]): string {
     .join('\n')
 }
 
-async function list(records: AsyncIterable<RejectedRecord>, terminal: Terminal, io: Io): Promise<ExitCode> {
+async function list(
+  records: AsyncIterable<RejectedRecord | WaitingRecord>,
+  state: string,
+  terminal: Terminal,
+  io: Io,
+): Promise<ExitCode> {
   const preview = (bytes: Buffer | null): string =>
     bytes === null ? 'null' : quoted(bytes.toString('utf8', 0, PREVIEW_BYTES))
   const base64 = (bytes: Buffer | null): string | null => bytes?.toString('base64') ?? null
   let count = 0
-  for await (const { key, value, headers, error, ...record } of records) {
+  for await (const { key, value, headers, ...record } of records) {
     if (io.interrupted.aborted) return EXIT.interrupted
     count++
-    const { id, topic, rejectedAt } = record
-    terminal.print(`${id}  ${topic}  ${new Date(rejectedAt).toISOString()}`)
+    const atMs = 'error' in record ? record.rejectedAt : record.appendedAt
+    terminal.print(`${record.id}  ${record.topic}  ${new Date(atMs).toISOString()}`)
     terminal.print(`  key ${preview(key)}, value ${preview(value)} (${formatBytes(value?.length ?? 0)})`)
-    terminal.print(`  ${inPropertyTerms(error.message)}`)
+    if ('error' in record) terminal.print(`  ${inPropertyTerms(record.error.message)}`)
+    if (count % 100 === 0 && !(await drained(io.stdout))) break
     if (terminal.style !== 'json') continue
     const encodedHeaders = headers.map(([name, bytes]) => [name, base64(bytes)])
-    terminal.printJson({ ...record, key: base64(key), value: base64(value), headers: encodedHeaders, error })
+    terminal.printJson({ ...record, key: base64(key), value: base64(value), headers: encodedHeaders })
   }
-  if (count === 0) terminal.print('No such record is set aside.')
+  if (count === 0) terminal.print(`No such record ${state}.`)
   return EXIT.ok
 }

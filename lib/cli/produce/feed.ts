@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs'
 import type { Bytes } from '../../index.ts'
 import { createReader, type InputOptions, readRecords } from '../input/index.ts'
 import { type Extras, InputError, type Reader, type RecordSink } from '../input/reader.ts'
@@ -7,7 +8,7 @@ import type { Terminal } from '../terminal.ts'
 import type { Account, Destination } from './destination.ts'
 
 /** So many skipped lines are named. The rest are counted. */
-const MAX_NAMED_SKIPS = 100
+export const MAX_NAMED_SKIPS = 100
 
 export interface Plan {
   readonly inputs: readonly { readonly path: string; readonly options: InputOptions }[]
@@ -73,7 +74,7 @@ export class Feed implements RecordSink {
         // After Ctrl-C the lines already taken from a pipe are still sent, as they cannot be read again.
         for await (const _pause of readRecords(readChunks(path, io.stdin, stop), options, reader, stop)) {
           if (!mustLeave()) await unlessAborted(stop, this.#destination.drained())
-          if (mustLeave()) break
+          if (mustLeave() || (stop.aborted && canReadAgain(path))) break
         }
       } catch (error) {
         if (!(error instanceof InputError)) throw error
@@ -120,6 +121,10 @@ export class Feed implements RecordSink {
   }
 }
 
-function sizeOf(bytes: Bytes): number {
+function canReadAgain(path: string): boolean {
+  return path !== STANDARD_INPUT && statSync(path, { throwIfNoEntry: false })?.isFile() === true
+}
+
+export function sizeOf(bytes: Bytes): number {
   return typeof bytes === 'string' ? Buffer.byteLength(bytes) : (bytes?.length ?? 0)
 }

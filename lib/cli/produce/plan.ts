@@ -1,4 +1,5 @@
-import { accessSync, constants, statSync } from 'node:fs'
+import { accessSync, constants, existsSync, statSync } from 'node:fs'
+import { dirname } from 'node:path'
 import { parse } from 'csv-parse/sync'
 import { messageOf } from '../../api/errors.ts'
 import { CommandError, EXIT, usageError } from '../exit.ts'
@@ -49,17 +50,18 @@ const NOT_WITH_WHOLE = [
 ] as const
 
 /** Checks the flags about the input, and that every file can be read, before anything is sent. */
-export function readPlan(flags: InputFlags): Plan {
+export function readPlan(flags: InputFlags, followed?: string): Plan {
   flags.exclusive('key-field', 'key-delimiter')
   flags.exclusive('raw', 'encoding')
   for (const name of NOT_WITH_WHOLE) flags.exclusive('whole', name)
   if (flags.has('skip-header') && !flags.has('columns')) throw usageError('--skip-header needs --columns.')
-  const paths = flags.operands.length > 0 ? flags.operands : [STANDARD_INPUT]
+  const paths = followed !== undefined ? [followed] : flags.operands.length > 0 ? flags.operands : [STANDARD_INPUT]
   if (paths.indexOf(STANDARD_INPUT) !== paths.lastIndexOf(STANDARD_INPUT)) {
     throw usageError('Standard input can be read only once.')
   }
   const inputs = paths.map((path) => ({ path, options: readOptions(flags, path) }))
-  for (const path of paths) if (path !== STANDARD_INPUT) checkFile(path)
+  if (followed !== undefined) checkFollowed(followed, inputs[0].options)
+  else for (const path of paths) if (path !== STANDARD_INPUT) checkFile(path)
   return {
     inputs,
     fromLine: flags.integer('from-line', 1, 1),
@@ -67,6 +69,19 @@ export function readPlan(flags: InputFlags): Plan {
     key: flags.text('key') ?? null,
     skipsBadLines: flags.oneOf('on-bad-line', ['stop', 'skip']) === 'skip',
   }
+}
+
+/** It may be missing just now, in the middle of a rotation. */
+function checkFollowed(path: string, { format }: InputOptions): void {
+  if (format !== 'lines' && format !== 'jsonl' && format !== 'records') {
+    throw usageError(
+      `--follow reads a record on each line, and not the format ${format}. Give --format lines or jsonl.`,
+    )
+  }
+  const stats = statSync(path, { throwIfNoEntry: false })
+  if (path === STANDARD_INPUT || stats?.isFile() === false)
+    throw usageError('--follow needs a regular file. Leave it out for a pipe.')
+  if (stats !== undefined || !existsSync(dirname(path))) checkFile(path)
 }
 
 /** A flag decides. Otherwise the file's name and the other flags do, and JSON may still turn out not to be lines. */

@@ -8,8 +8,14 @@ import { type Account, type Destination, type Template, toProducerRecord } from 
 /** The share of its limit at which a spool makes its writer wait for Kafka. */
 const FULL_SHARE = 7 / 8
 
-/** Here a record counts as stored once it is synced to disk. */
-export function toSpool({ spool }: Spooling, template: Template, account: Account, terminal: Terminal): Destination {
+/** Here a record counts as stored once it is synced to disk. `sourcePosition` gives that of the record being put. */
+export function toSpool(
+  { spool }: Spooling,
+  template: Template,
+  account: Account,
+  terminal: Terminal,
+  sourcePosition?: () => string,
+): Destination {
   const unsynced = { count: 0, first: 0, last: 0 }
   let syncing: Promise<void> | null = null
   let diskFault: ProducerError | null = null
@@ -33,7 +39,10 @@ export function toSpool({ spool }: Spooling, template: Template, account: Accoun
   return {
     put(position, key, value, extras) {
       try {
-        const hasRoom = spool.write(toProducerRecord(template, key, value, extras))
+        const hasRoom = spool.write(
+          toProducerRecord(template, key, value, extras),
+          sourcePosition && { position: sourcePosition() },
+        )
         if (unsynced.count++ === 0) unsynced.first = position
         unsynced.last = position
         syncing ??= syncAll()

@@ -161,7 +161,9 @@ export class Accumulator {
 
   #addTopic(name: unknown): Topic {
     if (typeof name !== 'string')
-      throw invalidRecord(`The record's topic must be a string or what defineTopic gives, not ${kindOf(name)}.`)
+      throw invalidRecord(
+        `The record's topic must be a string, not ${kindOf(name)}. What defineTopic gives will do too.`,
+      )
     const fault = faultInTopicName(name)
     if (fault !== null) throw invalidRecord(fault)
     const settings = this.#runtime.settings.topics.get(name) ?? this.#runtime.settings.topicDefaults

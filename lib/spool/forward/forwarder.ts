@@ -1,104 +1,96 @@
-import type { ProducerError } from '../../index.ts'
+import type { FaultStats, ProducerError } from '../../index.ts'
 import type { Context } from '../context.ts'
 import { diskFault } from '../faults.ts'
-import { WINDOW_RECORDS } from '../storage/cursor.ts'
+import type { Place } from '../storage/cursor.ts'
+import type { Loss } from '../storage/damage.ts'
 import { type DeadLetters, inFileLoads } from '../storage/dead-letters.ts'
-import type { Chunk, Log } from '../storage/log.ts'
-import { coalesce, Progress, Watch } from '../tasks.ts'
-import { inBackground } from '../tracing.ts'
+import type { Log } from '../storage/log.ts'
+import type { Chunk } from '../storage/read.ts'
+import { Progress, Semaphore } from '../tasks.ts'
+import type { Drop, RejectedRecord } from '../types.ts'
 import { PoisonIsolation } from './poison-isolation.ts'
 import type { ForwardScheduler } from './scheduler.ts'
-import { ForwardSession } from './session.ts'
 
-/** Each read also costs a save of the cursor. So while answers are awaited, a trickle may gather up to these limits. */
-const GATHER_RECORDS = 1000
-const GATHER_MS = 10
-const FIRST_BACKOFF_MS = 50
-const MAX_BACKOFF_MS = 5000
-/** A normal topic waits at most this long for high-priority ones before each read, so it never starves. */
-const MAX_YIELD_MS = 250
-const YIELD_POLL_MS = 10
-/** A high-priority topic that has settled nothing for this long is stuck, and nobody waits for it. */
-const STUCK_MS = 1000
-/** With these codes the producer will never take a record again. A transactional one answers `INVALID_STATE`. */
-const FINAL_CODES = ['CLOSED', 'STOPPED', 'FENCED', 'INVALID_STATE']
+/** A topic that has settled nothing for this long is stuck. */
+export const STUCK_MS = 1000
+/** Before a drop, records that are on their way get this long to arrive, so that they are not called dropped. */
+export const GRACE_MS = 1000
+/** Records that are too old are taken back from a producer that names no fault, once it has been this quiet. */
+const SILENT_MS = 30_000
+export const FIRST_BACKOFF_MS = 50
+export const MAX_BACKOFF_MS = 5000
 
-/** Delivers one topic's log from its cursor on. After a failure it backs off, and starts a new session there. */
-export class Forwarder {
+/** Whether the producer will never take a record again. */
+export function isFinal({ code }: ProducerError, { settings }: Context): boolean {
+  return ['CLOSED', 'FENCED'].includes(code) || ['closed', 'stopped'].includes(settings.producer.state)
+}
+
+/** What a forwarder needs of its topic. */
+export interface TopicParts {
+  readonly log: Log
+  readonly deadLetters: DeadLetters
+  /** Deletes the segments that the cursor has passed. */
+  trim(): Promise<void>
+}
+
+/** Moves one topic's cursor: past what Kafka has, what is set aside, and what is dropped. A subclass does the sending. */
+export abstract class Forwarder {
   readonly isHighPriority: boolean
   /** What holds the records up, apart from what the producer itself is retrying. */
   fault: ProducerError | null = null
-  readonly #context: Context
-  readonly #scheduler: ForwardScheduler
-  readonly #log: Log
-  readonly #deadLetters: DeadLetters
-  readonly #isolation: PoisonIsolation
+  protected readonly context: Context
+  protected readonly scheduler: ForwardScheduler
+  protected readonly log: Log
+  protected readonly isolation: PoisonIsolation
+  readonly #parts: TopicParts
   /** The records before this number are settled, and the cursor file says so. */
   readonly #saved: Progress
-  /** Sets aside what was refused, moves and saves the cursor, and deletes the segments that it has passed. */
-  readonly #checkpoint: () => Promise<void>
-  /** Ends a pause when the spool closes. */
-  readonly #stopping: Watch
+  readonly #interruptions = new Semaphore()
+  #pendingInterruptions = 0
   #isStopping = false
   /** Why nothing more will be delivered before the next `open`. */
   #haltedBy: ProducerError | null = null
-  #session: ForwardSession | null = null
-  #running: Promise<void> | null = null
-  /** A flush waits for the records before this number, so they must not linger. */
-  #flushEnd = 0
-  #readEnd = 0
-  #progressAtMs = 0
-  #backoffMs = FIRST_BACKOFF_MS
+  #progressAtMs = Number.NEGATIVE_INFINITY
 
-  constructor(
-    context: Context,
-    scheduler: ForwardScheduler,
-    log: Log,
-    letters: DeadLetters,
-    trim: () => Promise<void>,
-  ) {
-    this.#context = context
-    this.#scheduler = scheduler
-    this.#log = log
-    this.#deadLetters = letters
-    this.#isolation = new PoisonIsolation(context, log, scheduler.replays)
+  constructor(context: Context, scheduler: ForwardScheduler, parts: TopicParts) {
+    const { log } = parts
+    this.context = context
+    this.scheduler = scheduler
+    this.log = log
+    this.#parts = parts
+    this.isolation = new PoisonIsolation(context, log, scheduler.replays)
     this.isHighPriority = context.settings.producer.priorityOf(log.topic) === 'high'
     this.#saved = new Progress(log.cursor.place.sequence)
-    this.#stopping = new Watch(context.clock)
-    this.#checkpoint = coalesce(async () => {
-      const session = this.#session
-      if (session !== null && session.refused.size > 0) await this.#setAside(session)
-      session?.advance()
-      session?.watch.changed()
-      const { sequence } = log.cursor.place
-      await log.saveCursor()
-      await trim()
-      this.#saved.advanceTo(sequence)
-      this.#session?.watch.changed()
-    })
   }
 
-  get isCatchingUp(): boolean {
-    return this.#readEnd < this.#log.end.sequence && this.#context.clock.monotonicMs() - this.#progressAtMs < STUCK_MS
-  }
-
-  get inFlight(): number {
-    return this.#session?.inFlight ?? 0
-  }
+  /** Records that the producer has taken, and whose result is not known. */
+  abstract get inFlight(): number
 
   /** Call it when the log may have grown. */
-  wake(): void {
-    this.#session?.watch.changed()
-    if (this.#running !== null || !this.#hasWork()) return
-    this.#progressAtMs = this.#context.clock.monotonicMs()
-    this.#scheduler.started(this)
-    this.#running = inBackground(() => this.#run())
-  }
+  abstract wake(): void
 
   /** Keeps the records before `end` from lingering in the producer. */
-  beginFlush(end: number): void {
-    this.#flushEnd = Math.max(this.#flushEnd, end)
-    if (this.inFlight > 0) this.#session?.beginFlush()
+  abstract beginFlush(end: number): void
+
+  /** Has the sending notice that `maySend` is false. */
+  protected abstract cutShort(): void
+
+  /** Resolves once nothing is being read or sent. What is in flight gets `graceMs`, and is then taken back. */
+  protected abstract takeBack(graceMs: number): Promise<void>
+
+  /** Whether Kafka has taken some of its records just lately. */
+  get isFlowing(): boolean {
+    return this.context.clock.monotonicMs() - this.#progressAtMs < STUCK_MS
+  }
+
+  get isHalted(): boolean {
+    return this.#haltedBy !== null
+  }
+
+  /** For how long it has had records to deliver and settled none. */
+  get quietMs(): number {
+    if (!this.log.hasPending) return 0
+    return this.context.clock.monotonicMs() - Math.max(this.#progressAtMs, this.log.backlogSinceMs)
   }
 
   /** Waits for the records before `end` to be settled. Returns false if `signal` aborts first, and throws on a halt. */
@@ -108,11 +100,26 @@ export class Forwarder {
     return this.#saved.value >= end
   }
 
+  /** Drops the waiting records before `place`. Returns their number. */
+  dropBefore(place: Place, reason: Drop['reason']): Promise<number> {
+    return this.interrupt(() => this.#drop(place, reason))
+  }
+
+  /** Called once a second. `faultOf` gives what holds a topic up in the producer. It never rejects. */
+  async review(faultOf: (topic: string) => FaultStats | null): Promise<void> {
+    const { log } = this
+    if (!this.maySend || !this.isExpired(log.oldestAtMs)) return
+    // Records that are really on their way are left to arrive. The next read drops the old ones behind them.
+    if (this.inFlight > 0 && this.quietMs < SILENT_MS && faultOf(log.topic) === null) return
+    await this.interrupt(() => this.dropExpired()).catch((cause) => {
+      this.noteFault(diskFault(`drop old records in ${log.folder}`, cause, { topic: log.topic }))
+    })
+  }
+
   /** Sends no more. What is in flight goes on until `finish`. */
   stop(): void {
     this.#isStopping = true
-    this.#session?.stop()
-    this.#stopping.changed()
+    this.cutShort()
   }
 
   /** Sends no more, and fails the flushes that wait. */
@@ -124,169 +131,119 @@ export class Forwarder {
 
   /** Takes back what is still in flight, and notes in the cursor that there was no crash. */
   async finish(reason: ProducerError): Promise<void> {
-    await this.#running
-    await this.#endSession()
-    this.#isolation.suspect(0)
-    this.#isolation.forgetCrashes()
+    await this.#interruptions.run(() => this.takeBack(0))
+    this.isolation.acquitAll()
     this.halt(reason)
   }
 
-  #hasWork(): boolean {
-    return !this.#isStopping && this.#log.cursor.place.sequence < this.#log.end.sequence
+  protected get maySend(): boolean {
+    return !this.#isStopping && this.#pendingInterruptions === 0
   }
 
-  async #run(): Promise<void> {
-    // This lets `open` wake every topic before the first one takes its share of memory.
-    await Promise.resolve()
-    while (this.#hasWork()) {
-      let failure: ProducerError | null
-      try {
-        this.#session ??= new ForwardSession(this.#context, this.#log, this.fault, (count) => this.#reported(count))
-        await this.#forward(this.#session)
-        failure = this.#session.failure
-      } catch (cause) {
-        failure = diskFault(`deliver from ${this.#log.folder}`, cause, { topic: this.#log.topic })
-      }
-      if (failure === null || this.#isStopping) continue
-      this.#noteFault(failure)
-      await this.#endSession()
-      // The session's last reports may have cleared it.
-      this.fault = failure
-      if (FINAL_CODES.includes(failure.code)) this.halt(failure)
-      else await this.#backOff()
-    }
-    this.#scheduler.ended(this)
-    this.#running = null
-    this.#context.usage.room.changed()
+  protected get savedEnd(): number {
+    return this.#saved.value
   }
 
-  /** Reads and sends until all is settled, or the session is cut short. */
-  async #forward(session: ForwardSession): Promise<void> {
-    const log = this.#log
-    const { cursor } = log
-    let hadReadAll = false
-    for (let { place } = cursor; ; ) {
-      const { sequence } = place
-      const isSaved = () => this.#saved.value >= sequence
-      const recordsLeft = () => WINDOW_RECORDS - (sequence - cursor.place.sequence)
-      const hasRoom = () => recordsLeft() >= WINDOW_RECORDS / 4 && session.loadedBytes < this.#scheduler.windowBytes
-      const isUrgent = () => this.isHighPriority || sequence < this.#flushEnd
-      const isWorthReading = () => session.inFlight === 0 || log.end.sequence - sequence >= GATHER_RECORDS
-      this.#readEnd = sequence
-      await session.until(() => sequence < log.end.sequence || isSaved())
-      if (!hasRoom()) session.beginFlush()
-      await session.until(hasRoom)
-      if (sequence >= log.end.sequence) return
-      if (hadReadAll) await session.until(() => isWorthReading() || isUrgent(), GATHER_MS)
-      for (let waitedMs = 0; waitedMs < MAX_YIELD_MS && this.#scheduler.mustYield(this); waitedMs += YIELD_POLL_MS) {
-        await this.#pause(YIELD_POLL_MS)
-      }
-      if (session.isCutShort) return
-
-      const end = log.end.sequence
-      const maxCount = Math.min(recordsLeft(), WINDOW_RECORDS / 4)
-      const piece = await log.read(place, Math.ceil(this.#scheduler.windowBytes / 4), maxCount)
-      place = piece.next
-      hadReadAll = place.sequence >= end
-      if ('loss' in piece) {
-        // The cursor may jump over the loss only once everything before it is settled.
-        session.beginFlush()
-        await session.until(isSaved)
-        if (session.isCutShort) return
-        await log.turns.run(() => log.ensureFolder())
-        await log.damage.keep(piece.loss)
-        cursor.moveTo(place)
-        await this.#checkpoint()
-      } else {
-        await this.#send(session, piece)
-        if (session.inFlight === 0 || session.refused.size > 0) this.#checkpoint()
-        if (sequence < this.#flushEnd) session.beginFlush()
-      }
-    }
-  }
-
-  async #send(session: ForwardSession, chunk: Chunk): Promise<void> {
-    const waiting = session.add(chunk)
-    while (waiting.length > 0 && waiting[0] < this.#isolation.end && !session.isCutShort) {
-      const refusal = await this.#isolation.replay(session, waiting)
-      await session.until(() => session.inFlight === 0)
-      await this.#checkpoint()
-      if (refusal !== null) await this.#awaitAdmission(session, refusal)
-    }
-    if (waiting.length === 0 || session.isCutShort) return
-    this.#isolation.suspect(chunk.next.sequence)
-    await this.#log.saveCursor()
-    for (let index = 0; index < waiting.length && !session.isCutShort; ) {
-      try {
-        const hasRoom = session.send(waiting[index])
-        index++
-        if (!hasRoom) await session.drained()
-      } catch (error) {
-        await this.#awaitAdmission(session, error as ProducerError)
-      }
-    }
-  }
-
-  /** A record that was refused at the call is not in the producer, so offering it again keeps the order. */
-  async #awaitAdmission(session: ForwardSession, error: ProducerError): Promise<void> {
-    if (error.code !== 'BUFFER_FULL' && error.code !== 'OFFLINE') throw error
-    this.#noteFault(error)
-    session.beginFlush()
-    await this.#backOff()
-  }
-
-  #reported(delivered: number): void {
-    this.#scheduler.delivered(delivered)
-    if (this.#session?.failure === null) {
-      this.fault = null
-      this.#backoffMs = FIRST_BACKOFF_MS
-      this.#progressAtMs = this.#context.clock.monotonicMs()
-    }
-    this.#session?.watch.changed()
-    inBackground(this.#checkpoint)
-  }
-
-  async #setAside(session: ForwardSession): Promise<void> {
-    const context = this.#context
-    const { cursor, folder, topic } = this.#log
-    const refused = [...session.refused].sort(([one], [other]) => one - other)
-    session.refused.clear()
+  /** Runs `task` while nothing is being read or sent. */
+  protected async interrupt<Result>(task: () => Promise<Result>): Promise<Result> {
+    this.#pendingInterruptions++
+    this.cutShort()
     try {
-      await this.#log.turns.run(() => this.#log.ensureFolder())
-      for (const load of inFileLoads(refused)) {
-        const added = await this.#deadLetters.add(load.map(([, record]) => record))
-        for (const [sequence] of load) cursor.settle(sequence)
-        this.#isolation.forgetCrashes()
-        if (added.length === 0) continue
-        // The cursor is saved first, so that a handler that ends the process does not meet the record again.
-        await this.#log.saveCursor()
-        context.log('error', `The spool set aside ${added.length} records of topic ${topic}: ${added[0].error.message}`)
-        for (const each of added) context.tell('onRejected', () => context.settings.onRejected?.(each, each.error))
-      }
-    } catch (cause) {
-      session.failure ??= diskFault(`set records aside in ${folder}`, cause, { topic })
+      return await this.#interruptions.run(async () => {
+        await this.takeBack(this.isFlowing || this.quietMs < STUCK_MS ? GRACE_MS : 0)
+        return task()
+      })
+    } finally {
+      this.#pendingInterruptions--
+      this.wake()
     }
   }
 
-  async #endSession(): Promise<void> {
-    if (this.#session === null) return
-    await this.#session.abort()
-    await this.#checkpoint()
-    this.#session = null
+  protected noteProgress(): void {
+    this.fault = null
+    this.#progressAtMs = this.context.clock.monotonicMs()
   }
 
-  #noteFault(fault: ProducerError): void {
-    const message = `The spool keeps the records of topic ${this.#log.topic} on disk: ${fault.message}`
-    if (fault.code !== this.fault?.code) this.#context.log('warn', message)
+  protected noteFault(fault: ProducerError): void {
+    const message = `The spool keeps the records of topic ${this.log.topic} on disk: ${fault.message}`
+    if (fault.code !== this.fault?.code) this.context.log('warn', message, { ...fault, topic: this.log.topic })
     this.fault = fault
   }
 
-  async #backOff(): Promise<void> {
-    await this.#pause(this.#backoffMs)
-    this.#backoffMs = Math.min(2 * this.#backoffMs, MAX_BACKOFF_MS)
+  /** Saves the cursor, deletes the segments that it has passed, and lets the flushes go that waited for that. */
+  protected async saveProgress(): Promise<void> {
+    const { sequence } = this.log.cursor.place
+    this.isolation.review()
+    await this.log.saveCursor()
+    await this.announceProgress(sequence)
   }
 
-  #pause(delayMs: number): Promise<void> {
-    return this.#stopping.until(() => this.#isStopping, delayMs)
+  /** The cursor file must have this place already. */
+  protected async announceProgress(sequence = this.log.cursor.place.sequence): Promise<void> {
+    await this.#parts.trim()
+    if (sequence > this.#saved.value) this.#saved.advanceTo(sequence)
+    this.context.usage.room.changed()
+  }
+
+  /** The numbers of the chunk's records that have yet to be sent. */
+  protected unsettledIn({ firstSequence, next }: Chunk): number[] {
+    const unsettled: number[] = []
+    for (let sequence = firstSequence; sequence < next.sequence; sequence++) {
+      if (!this.log.cursor.isSettled(sequence)) unsettled.push(sequence)
+    }
+    return unsettled
+  }
+
+  protected isExpired(appendedAtMs: number | null): boolean {
+    const { clock, settings } = this.context
+    return appendedAtMs !== null && clock.wallMs() - appendedAtMs > settings.maxAgeMs
+  }
+
+  /** Nothing may be in flight. */
+  protected async dropExpired(): Promise<void> {
+    await this.#drop(await this.log.findFirst((appendedAtMs) => !this.isExpired(appendedAtMs)), 'age')
+  }
+
+  /** Everything before the loss must be settled. */
+  protected async passLoss(loss: Loss, next: Place): Promise<void> {
+    const { log } = this
+    await log.turns.run(() => log.ensureFolder())
+    await log.damage.keep(loss)
+    if (next.sequence >= log.cursor.place.sequence) log.cursor.moveTo(next)
+  }
+
+  /** Moves records to the set-aside files, and marks them as settled. */
+  protected async setAside(refused: [sequence: number, record: RejectedRecord][]): Promise<void> {
+    const { context, log } = this
+    await log.turns.run(() => log.ensureFolder())
+    for (const load of inFileLoads(refused)) {
+      const added = await this.#parts.deadLetters.add(load.map(([, record]) => record))
+      for (const [sequence] of load) if (sequence >= log.cursor.place.sequence) log.cursor.settle(sequence)
+      this.isolation.forgetCrashes()
+      if (added.length === 0) continue
+      // The cursor is saved first, so that a handler that ends the process does not meet the record again.
+      await log.saveCursor()
+      context.log(
+        'error',
+        `The spool set aside ${added.length} records of topic ${log.topic}: ${added[0].error.message}`,
+        added[0].error,
+      )
+      for (const each of added) context.tell('onRejected', () => context.settings.onRejected?.(each, each.error))
+    }
+  }
+
+  /** The cursor is synced before the report, or a power cut could bring back records that were called dropped. */
+  async #drop(place: Place, reason: Drop['reason']): Promise<number> {
+    const { log } = this
+    if (place.sequence <= log.cursor.place.sequence) return 0
+    const records = log.cursor.pendingBefore(log.end)
+    log.cursor.moveTo(place)
+    const dropped = records - log.cursor.pendingBefore(log.end)
+    this.isolation.forgetCrashes()
+    await log.saveCursor({ durably: true })
+    this.context.drops.report({ topic: log.topic, records: dropped, reason })
+    await log.findOldest()
+    await this.saveProgress()
+    return dropped
   }
 }

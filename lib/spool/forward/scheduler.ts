@@ -1,9 +1,5 @@
 import { Semaphore } from '../tasks.ts'
-
-/** The topics that have records to deliver share this much memory for them, within the limits for one topic. */
-const SHARED_WINDOW_BYTES = 32 * 2 ** 20
-const MAX_WINDOW_BYTES = 4 * 2 ** 20
-const MIN_WINDOW_BYTES = 32 * 1024
+import { ReadMemory, windowBytesAmong } from './memory.ts'
 
 interface Sender {
   readonly isHighPriority: boolean
@@ -15,6 +11,7 @@ interface Sender {
 export class ForwardScheduler {
   /** After a crash, one topic at a time replays its suspects, so that a second crash points at one of them. */
   readonly replays = new Semaphore()
+  readonly memory = new ReadMemory()
   readonly #highPriority = new Set<Sender>()
   readonly #counts = { active: 0, delivered: 0 }
 
@@ -24,7 +21,7 @@ export class ForwardScheduler {
   }
 
   get windowBytes(): number {
-    return Math.max(MIN_WINDOW_BYTES, Math.min(SHARED_WINDOW_BYTES / this.#counts.active, MAX_WINDOW_BYTES))
+    return windowBytesAmong(this.#counts.active)
   }
 
   mustYield(sender: Sender): boolean {

@@ -1,13 +1,12 @@
 import type { BatchReport, Bytes, ProducerError, Scope } from '../../index.ts'
 import type { Context } from '../context.ts'
-import { readEntry, type StoredFields } from '../storage/entry.ts'
-import type { Chunk, Log } from '../storage/log.ts'
+import type { Log } from '../storage/log.ts'
+import { type Chunk, type Piece, placeIn } from '../storage/read.ts'
 import { Watch } from '../tasks.ts'
 import { inBackground } from '../tracing.ts'
 import type { RejectedRecord } from '../types.ts'
-
-/** Kafka's names for a refusal that is the record's own fault. Brokers up to 2.3 call an invalid record corrupt. */
-const INVALID = ['INVALID_RECORD', 'INVALID_TIMESTAMP', 'CORRUPT_MESSAGE']
+import { type ReadMemory, TOPIC_BYTES } from './memory.ts'
+import { appendTimeIn, fieldsOf, isRecordsFault, toProducerRecord, toRejectedRecord } from './records.ts'
 
 /**
  * One topic's records on their way through one scope of the producer. The scope has no deadline and retries whatever an
@@ -16,6 +15,8 @@ const INVALID = ['INVALID_RECORD', 'INVALID_TIMESTAMP', 'CORRUPT_MESSAGE']
 export class ForwardSession {
   /** The size of the chunks, which are kept until the cursor has passed them. */
   loadedBytes = 0
+  /** When it last went from holding no chunk to holding one. */
+  loadedAtMs = 0
   /** Records that Kafka will never take, by sequence number, until they are set aside. */
   readonly refused = new Map<number, RejectedRecord>()
   /** Records that the producer has taken and not reported on. */
@@ -32,18 +33,18 @@ export class ForwardSession {
   readonly #controller = new AbortController()
   /** Records stored behind a failed one stay unsettled. They are sent again behind it, so the last copies are in order. */
   readonly #brokenPartitions = new Set<number>()
-  readonly #followsUnknownPartition: boolean
+  readonly #memory: ReadMemory
   /** Once it is over, its records belong to the next session, and a late report must not settle them twice. */
   #isOver = false
   /** One flush covers all that has been sent. In an outage no flush ends, so one for each call would pile up. */
   #flush: Promise<void> | null = null
 
-  /** `previous` is what ended the session before. `reported` hears of each round of reports. */
-  constructor(context: Context, log: Log, previous: ProducerError | null, reported: (delivered: number) => void) {
+  /** `reported` hears of each round of reports. */
+  constructor(context: Context, log: Log, memory: ReadMemory, reported: (delivered: number) => void) {
     this.#context = context
     this.#log = log
     this.watch = new Watch(context.clock)
-    this.#followsUnknownPartition = previous?.code === 'UNKNOWN_PARTITION'
+    this.#memory = memory
     this.#scope = context.settings.producer.scope<Bytes, Bytes>({
       failureMode: 'report',
       deliveryTimeoutMs: Number.POSITIVE_INFINITY,
@@ -81,50 +82,55 @@ export class ForwardSession {
     return this.until(() => isSettled)
   }
 
-  /** Returns the numbers of the chunk's records that have yet to be sent. */
-  add(chunk: Chunk): number[] {
-    this.#chunks.push(chunk)
-    this.loadedBytes += chunk.run.bytes.length
-    const unsettled: number[] = []
-    for (let sequence = chunk.firstSequence; sequence < chunk.next.sequence; sequence++) {
-      if (!this.#log.cursor.isSettled(sequence)) unsettled.push(sequence)
+  /** Reads once there is memory for it, and has `take` count the piece. Gives `null` if the session is cut short first. */
+  async load<Result>(
+    isStuck: boolean,
+    read: () => Promise<Piece>,
+    take: (piece: Piece) => Result,
+  ): Promise<Result | null> {
+    let isGranted = false
+    const done = this.#memory.ask(isStuck, () => {
+      isGranted = true
+      this.watch.changed()
+    })
+    try {
+      await this.until(() => isGranted)
+      return this.isCutShort ? null : take(await read())
+    } finally {
+      done()
     }
-    return unsettled
+  }
+
+  add(chunk: Chunk): void {
+    const { length } = chunk.run.bytes
+    const isFirst = this.#chunks.push(chunk) === 1
+    if (isFirst) {
+      this.loadedAtMs = this.#context.clock.monotonicMs()
+      this.#log.noteOldest(chunk.firstSequence, appendTimeIn(chunk, chunk.firstSequence))
+    }
+    this.loadedBytes += length
+    this.#memory.hold(length + (isFirst ? TOPIC_BYTES : 0))
   }
 
   /** Sends a record of the last chunk. Returns false on backpressure, and throws if the producer may take it later. */
   send(sequence: number): boolean {
-    const { idHeader } = this.#context.settings
     const chunk = this.#chunks[this.#chunks.length - 1]
-    const { key, value, headers, timestamp, partition } = fieldsOf(chunk, sequence)
-    if (idHeader !== null) headers.push([idHeader, Buffer.from(idOf(chunk, sequence))])
-    // `spooled` tells a tracer to look for the caller's trace in the headers alone.
-    const record = {
-      topic: this.#log.topic,
-      key,
-      value,
-      headers,
-      timestamp,
-      partition,
-      context: sequence,
-      spooled: true,
-    }
+    const record = toProducerRecord(this.#log.topic, chunk, sequence, this.#context.settings.idHeader)
     try {
       const hasRoom = this.#scope.write(record)
       this.#flush = null
       this.inFlight++
       return hasRoom
     } catch (error) {
-      if (!this.#isPermanent(error as ProducerError, [sequence])) throw error
+      if (!this.#isPermanent(error as ProducerError, sequence, 1)) throw error
       this.refuse(sequence, error as ProducerError)
       return true
     }
   }
 
   refuse(sequence: number, error: ProducerError): void {
-    const chunk = this.#chunkOf(sequence)
-    const record = { id: idOf(chunk, sequence), topic: this.#log.topic, ...fieldsOf(chunk, sequence) }
-    this.refused.set(sequence, { ...record, error, rejectedAt: this.#context.clock.wallMs() })
+    const nowMs = this.#context.clock.wallMs()
+    this.refused.set(sequence, toRejectedRecord(this.#log.topic, this.#chunkOf(sequence), sequence, error, nowMs))
   }
 
   drained(): Promise<void> {
@@ -144,18 +150,31 @@ export class ForwardSession {
     this.#isOver = true
   }
 
+  /** Gives back the memory of what was not delivered. Call it last. */
+  release(): void {
+    while (this.#chunks.length > 0) this.#dropChunk()
+  }
+
   /** Moves the cursor past the settled records at its head, and lets go of the chunks that it passes. */
   advance(): void {
     const { cursor } = this.#log
     while (this.#chunks.length > 0) {
-      const { run, segment, firstSequence, next } = this.#chunks[0]
+      const [chunk] = this.#chunks
+      const { next } = chunk
       let { sequence } = cursor.place
       while (sequence < next.sequence && cursor.isSettled(sequence)) sequence++
-      cursor.moveTo({ sequence, segmentId: segment.id, position: run.position + run.offsets[sequence - firstSequence] })
+      cursor.moveTo(placeIn(chunk, sequence))
+      const nearest = Math.min(sequence, next.sequence - 1)
+      this.#log.noteOldest(nearest, appendTimeIn(chunk, nearest))
       if (sequence < next.sequence) return
-      this.#chunks.shift()
-      this.loadedBytes -= run.bytes.length
+      this.#dropChunk()
     }
+  }
+
+  #dropChunk(): void {
+    const { length } = (this.#chunks.shift() as Chunk).run.bytes
+    this.loadedBytes -= length
+    this.#memory.hold(-length - (this.#chunks.length === 0 ? TOPIC_BYTES : 0))
   }
 
   /** Returns the number of records that the report shows to be delivered. */
@@ -167,37 +186,25 @@ export class ForwardSession {
       for (const sequence of sequences) this.#log.cursor.settle(sequence)
       return sequences.length
     }
-    if (this.#isPermanent(error, sequences)) {
-      for (const sequence of sequences) this.refuse(sequence, error)
-    } else {
-      this.#brokenPartitions.add(partition)
-      this.failure ??= error
+    for (const sequence of sequences) {
+      if (this.#isPermanent(error, sequence, sequences.length)) this.refuse(sequence, error)
+      else {
+        this.#brokenPartitions.add(partition)
+        this.failure ??= error
+      }
     }
     return 0
   }
 
-  /** Whether sending these records again would only fail again. */
-  #isPermanent({ code, kafkaCode, outcome }: ProducerError, sequences: readonly number[]): boolean {
+  /** Whether sending this record again would only fail again. `count` is the number that failed together. */
+  #isPermanent(error: ProducerError, sequence: number, count: number): boolean {
     // A batch in doubt fails whole and may hold good records, so it is sent afresh, and the producer then splits it.
     // The exception is a lone record so large that the broker hangs up on it: it would be in doubt every time.
-    if (outcome === 'unknown') return code === 'RECORD_TOO_LARGE' && sequences.length === 1
-    const [first] = sequences
-    // A partition that the producer chose may have gone with a recreated topic, so the record gets a second choice.
-    if (code === 'UNKNOWN_PARTITION') {
-      return this.#followsUnknownPartition || fieldsOf(this.#chunkOf(first), first).partition !== undefined
-    }
-    return code === 'RECORD_TOO_LARGE' || code === 'INVALID_RECORD' || INVALID.includes(kafkaCode ?? '')
+    if (error.outcome === 'unknown') return error.code === 'RECORD_TOO_LARGE' && count === 1
+    return isRecordsFault(error, () => fieldsOf(this.#chunkOf(sequence), sequence))
   }
 
   #chunkOf(sequence: number): Chunk {
     return this.#chunks.find(({ next }) => sequence < next.sequence) as Chunk
   }
-}
-
-function fieldsOf({ run, firstSequence }: Chunk, sequence: number): StoredFields {
-  return readEntry(run.bytes, run.offsets[sequence - firstSequence])
-}
-
-function idOf({ segment }: Chunk, sequence: number): string {
-  return `${segment.id}-${sequence - segment.number}`
 }

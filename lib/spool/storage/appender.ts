@@ -57,7 +57,7 @@ export class Appender {
   }
 
   add(fields: Fields, maxBytes: number): CommitGroup {
-    const isFull = this.#plannedBytes >= this.#context.settings.segmentBytes
+    const isFull = this.#plannedBytes >= this.#context.usage.segmentBytesFor(this.#context.settings.segmentBytes)
     const bytesBefore = this.#open === null || isFull ? 0 : this.#open.bytes
     const group = this.#open === null || isFull ? this.#openGroup(isFull) : this.#open
     group.add(this.nextSequence - group.segment.number, fields, maxBytes)
@@ -70,6 +70,12 @@ export class Appender {
   /** Makes the next record begin a new segment, unless records are still on their way into this one. */
   seal(): void {
     if (this.#groups.length === 0) this.#segment = null
+  }
+
+  /** Makes the next record begin a new segment, even if others are still on their way into this one. */
+  roll(): void {
+    this.#segment = null
+    this.#open = null
   }
 
   /** Removes what a failed write left in the log. Call it inside `log.turns`. */
@@ -105,19 +111,30 @@ export class Appender {
   }
 
   async #commitAll(): Promise<void> {
+    const { drops, usage } = this.#context
     this.#isCommitting = true
     do {
       // Waiting a turn lets this turn's appends share a sync, including those made when the last sync resolved.
       await this.#context.clock.nextTurn()
-      await this.#log.turns.run(() => this.#commit(this.#groups[0]))
+      const [group] = this.#groups
+      if (usage.dropsOldest) {
+        // A closed group's size is known. Making room takes turns of its own, in this log too.
+        this.#close(group)
+        await drops.makeRoom()
+      }
+      await this.#log.turns.run(() => this.#commit(group))
     } while (this.#groups.length > 0)
     this.#isCommitting = false
   }
 
+  #close(group: CommitGroup): void {
+    if (group === this.#open) this.#open = null
+    this.#context.usage.dequeued(group.bytes)
+  }
+
   async #commit(group: CommitGroup): Promise<void> {
     const { usage } = this.#context
-    if (group === this.#open) this.#open = null
-    usage.dequeued(group.bytes)
+    if (!usage.dropsOldest) this.#close(group)
     try {
       await this.#write(group)
     } catch (cause) {
@@ -131,11 +148,12 @@ export class Appender {
     usage.room.changed()
   }
 
-  async #write({ segment, pieces, bytes, position }: CommitGroup): Promise<void> {
-    const { claim, files } = this.#context
+  async #write({ segment, pieces, bytes, position, largestEntryBytes }: CommitGroup): Promise<void> {
+    const { claim, files, reserve, usage } = this.#context
     const isNew = segment.bytes === 0
     if (this.#tainted !== null) await this.repair()
     await this.#log.ensureFolder()
+    await reserve.keep(usage.counts.bytes, largestEntryBytes)
     if (position !== null) await this.#log.position.prepare()
     this.#tainted = segment
     await files.use(segment.path, isNew ? 'wx+' : 'r+', async (file) => {

@@ -27,6 +27,9 @@ export class CommitGroup {
   unwatched = 0
   /** That of its last record that has one. */
   position: string | null = null
+  /** When its first record was appended. */
+  firstAtMs = 0
+  largestEntryBytes = 0
   readonly #filled: Buffer[] = []
   readonly #borrowed: Buffer[] = []
   #writer: EntryWriter | null = null
@@ -56,8 +59,10 @@ export class CommitGroup {
       if (this.#writer !== null) this.#filled.push(this.#writer.written)
       this.#writer = new EntryWriter(this.#newBlock(maxBytes))
     }
-    this.bytes += this.#writer.write(this.segment.marker, index, fields)
-    this.count++
+    const entryBytes = this.#writer.write(this.segment.marker, index, fields)
+    this.bytes += entryBytes
+    if (entryBytes > this.largestEntryBytes) this.largestEntryBytes = entryBytes
+    if (this.count++ === 0) this.firstAtMs = fields.appendedAtMs ?? fields.timestamp
     this.position = fields.position ?? this.position
   }
 

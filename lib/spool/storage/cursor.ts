@@ -29,13 +29,15 @@ export class Cursor {
   place: Place
   /** The records from `place` up to this number may have been handed to the producer. */
   sentEnd = 0
+  /** How many times in a row the process has died before it had delivered what was in flight at the death before. */
+  deaths = 0
   /** How many times in a row the process has died on the first unsettled record. */
   crashes = 0
   /** Whether that record alone is being replayed, so that a crash now counts against it. */
   isIsolated = false
   /** How many records beyond `place` are settled. */
   #settledAhead = 0
-  /** A ring of flags, by sequence number. It exists only while one is set. */
+  /** A ring of bits, by sequence number. It exists only while one is set. */
   #settled: Uint8Array | null = null
   #settledEnd = 0
 
@@ -48,14 +50,16 @@ export class Cursor {
   }
 
   isSettled(sequence: number): boolean {
-    return sequence < this.#settledEnd && this.#settled?.[sequence % WINDOW_RECORDS] === 1
+    return (
+      sequence < this.#settledEnd && this.#settled !== null && (this.#settled[byteOf(sequence)] & bitOf(sequence)) !== 0
+    )
   }
 
   /** The record must be within the window. */
   settle(sequence: number): void {
     if (this.isSettled(sequence)) return
-    this.#settled ??= new Uint8Array(WINDOW_RECORDS)
-    this.#settled[sequence % WINDOW_RECORDS] = 1
+    this.#settled ??= new Uint8Array(WINDOW_RECORDS / 8)
+    this.#settled[byteOf(sequence)] |= bitOf(sequence)
     this.#settledEnd = Math.max(this.#settledEnd, sequence + 1)
     this.#settledAhead++
   }
@@ -63,8 +67,8 @@ export class Cursor {
   moveTo(place: Place): void {
     const end = Math.min(place.sequence, this.#settledEnd)
     for (let sequence = this.place.sequence; sequence < end && this.#settled !== null; sequence++) {
-      this.#settledAhead -= this.#settled[sequence % WINDOW_RECORDS]
-      this.#settled[sequence % WINDOW_RECORDS] = 0
+      if (this.isSettled(sequence)) this.#settledAhead--
+      this.#settled[byteOf(sequence)] &= ~bitOf(sequence)
     }
     if (this.#settledAhead === 0) this.#settled = null
     this.place = place
@@ -79,7 +83,8 @@ export class Cursor {
     writePlace(body, 24, logEnd)
     body.writeUInt32BE(Math.max(0, this.sentEnd - this.place.sequence), 48)
     body.writeUInt16BE(this.crashes, 52)
-    body.writeUInt16BE(Number(this.isIsolated), 54)
+    body[54] = this.deaths
+    body[55] = Number(this.isIsolated)
     body.writeUInt32BE(flagCount, 56)
     body.writeUInt32BE(crc32c(body, 0, 60), 60)
     for (let bit = 0; bit < flagCount; bit++) {
@@ -96,9 +101,10 @@ export class Cursor {
     if (body.length < BODY_BYTES || body.readUInt32BE(60) !== crc32c(body, 0, 60)) return null
     const cursor = new Cursor(readPlace(body, 0))
     const { sequence } = cursor.place
-    cursor.sentEnd = sequence + Math.min(body.readUInt32BE(48), WINDOW_RECORDS)
+    cursor.sentEnd = sequence + body.readUInt32BE(48)
     cursor.crashes = body.readUInt16BE(52)
-    cursor.isIsolated = body.readUInt16BE(54) === 1
+    cursor.deaths = body[54]
+    cursor.isIsolated = body[55] === 1
     const flagCount = Math.min(body.readUInt32BE(56), WINDOW_RECORDS)
     const flagsEnd = BODY_BYTES + Math.ceil(flagCount / 8)
     if (flagsEnd + 4 <= body.length && body.readUInt32BE(flagsEnd) === flagsChecksum(body, flagsEnd)) {
@@ -108,6 +114,14 @@ export class Cursor {
     }
     return { cursor, logEnd: readPlace(body, 24) }
   }
+}
+
+function byteOf(sequence: number): number {
+  return (sequence % WINDOW_RECORDS) >> 3
+}
+
+function bitOf(sequence: number): number {
+  return 1 << (sequence % 8)
 }
 
 /** It covers the body's checksum too, or a power cut could pair a new place with old flags and so skip records. */

@@ -42,7 +42,7 @@ export class DamageKeeper {
       if (file !== null && from < to)
         yield* context.files.disk.createReadStream(file.path, { start: from, end: to - 1 })
     }
-    await context.files.replace(path, stretch())
+    await context.reserve.spendOn(() => context.files.replace(path, stretch()))
     this.#names.add(name)
     const damage = { topic, records, bytes: to - from, path }
     context.log(

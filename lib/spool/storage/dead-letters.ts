@@ -53,7 +53,7 @@ export class DeadLetters {
     this.files = files
     this.#context = context
     this.#log = log
-    context.usage.resized(totalOf(files, 'bytes'))
+    context.usage.setAsideResized(totalOf(files, 'bytes'))
   }
 
   /** Returns the records that are new. After a crash before the cursor was saved, a record comes here a second time. */
@@ -70,12 +70,14 @@ export class DeadLetters {
       if (added.length === 0) return added
       const entries = added.map(toEntry)
       const bytes = entries.reduce((sum, { fields }) => sum + entryBytes(fields, true), last?.bytes ?? 0)
-      if (last !== undefined && bytes <= FULL_FILE_BYTES && last.number > this.#sealedThrough) {
-        await this.#store(last, [...held, ...entries])
-      } else {
-        const number = Math.max(last?.number ?? -1, this.#sealedThrough) + 1
-        await this.#store({ ...newEntryFile(this.#log.folder, 'rejected', number), count: 0 }, entries)
-      }
+      const fitsLast = last !== undefined && bytes <= FULL_FILE_BYTES && last.number > this.#sealedThrough
+      const number = Math.max(last?.number ?? -1, this.#sealedThrough) + 1
+      // Adding to a file takes room for a second copy of it.
+      await this.#context.reserve.spendOn((isTight) =>
+        fitsLast && !isTight
+          ? this.#store(last, [...held, ...entries])
+          : this.#store({ ...newEntryFile(this.#log.folder, 'rejected', number), count: 0 }, entries),
+      )
       return added
     })
   }
@@ -91,7 +93,9 @@ export class DeadLetters {
         const chosen = held.filter(({ id }) => choice.hasId(id))
         if (chosen.length > 0) await take(chosen.map((entry) => toRecord(this.#log.topic, entry)))
         const kept = held.filter(({ id }) => !choice.hasId(id))
-        if (chosen.length > 0 || losses.length > 0 || kept.length === 0) await this.#store(file, kept)
+        if (chosen.length > 0 || losses.length > 0 || kept.length === 0) {
+          await this.#context.reserve.spendOn(() => this.#store(file, kept))
+        }
         count += chosen.length
       })
     }
@@ -116,7 +120,7 @@ export class DeadLetters {
       await context.files.replace(file.path, [content])
       if (!this.files.includes(file)) this.files.push(file)
     }
-    context.usage.resized(content.length - file.bytes)
+    context.usage.setAsideResized(content.length - file.bytes)
     file.bytes = content.length
     file.count = entries.length
     file.idRanges = toRanges(entries.map(({ id }) => id))

@@ -8,6 +8,8 @@ import type { Disk } from '../host.ts'
 export const FORMAT = 2
 export const FORMAT_FILE = 'format'
 export const FORMAT_TEXT = `millrace-spool ${FORMAT}\n`
+export const RESERVE_FILE = 'reserve'
+export const INTENT_FILE = 'intent'
 export const CURSOR_FILE = 'cursor'
 export const POSITION_FILE = 'position'
 export const DAMAGED_SUFFIX = '.damaged'

@@ -1,24 +1,19 @@
 import { join } from 'node:path'
 import { ProducerError } from '../../index.ts'
 import type { Context } from '../context.ts'
-import { diskFault, ifMissing } from '../faults.ts'
+import { diskFault, ifMissing, isDiskFull } from '../faults.ts'
 import { Semaphore } from '../tasks.ts'
 import type { CommitGroup } from './commit-group.ts'
 import { type Cursor, type Place, placeAt } from './cursor.ts'
-import { DamageKeeper, type Loss } from './damage.ts'
+import { DamageKeeper } from './damage.ts'
+import { appendTimeOf } from './entry.ts'
 import { totalOf } from './gauges.ts'
 import { CURSOR_FILE, type EntryFile, parseEntryFile } from './layout.ts'
 import { PositionKeeper } from './position.ts'
+import { endOf, type Opener, type Piece, peekAppendTime, placeIn, readPiece } from './read.ts'
 import type { RecoveryScan } from './recovery-scan.ts'
-import { findRun, type Run } from './scan.ts'
 
-/** Records that were read together from one segment, and the place after them. */
-export interface Chunk {
-  readonly segment: EntryFile
-  readonly run: Run
-  readonly firstSequence: number
-  readonly next: Place
-}
+const SEARCH_BYTES = 2 ** 20
 
 /** One topic's files: its segments, as far as they are synced, and its cursor. */
 export class Log {
@@ -30,6 +25,8 @@ export class Log {
   readonly position: PositionKeeper
   /** The place after the last synced record. */
   end: Place
+  /** On the monotonic clock, since when it has had waiting records without a break. */
+  backlogSinceMs: number
   /** Whether the folder and the cursor file exist. */
   isOnDisk = false
   /** Adding and deleting files takes a turn here, so the two never overlap. */
@@ -40,6 +37,9 @@ export class Log {
   #cursorIdentity: string | null = null
   #savedEnd: Place | null = null
   #isSaveFailing = false
+  #lacksRoom = false
+  #oldest: { readonly sequence: number; readonly atMs: number | null }
+  readonly #open: Opener = (path, work) => this.#context.files.use(path, 'r+', work).catch(ifMissing)
 
   constructor(context: Context, found: RecoveryScan) {
     this.#context = context
@@ -48,14 +48,24 @@ export class Log {
     this.segments = found.segments
     this.cursor = found.cursor
     this.end = found.end
+    this.backlogSinceMs = context.clock.monotonicMs()
     this.damage = new DamageKeeper(context, found)
     this.position = new PositionKeeper(context.files, found)
+    this.#oldest = { sequence: found.cursor.place.sequence, atMs: found.oldestAtMs }
     this.#cursorPath = join(found.folder, CURSOR_FILE)
     context.usage.resized(totalOf(found.segments, 'bytes'))
   }
 
+  get hasPending(): boolean {
+    return this.cursor.place.sequence < this.end.sequence
+  }
+
   /** Takes in records that have been synced at the end of a segment. */
-  extend({ segment, bytes, count, position }: CommitGroup): void {
+  extend({ segment, bytes, count, position, firstAtMs }: CommitGroup): void {
+    if (!this.hasPending) {
+      this.noteOldest(this.end.sequence, firstAtMs)
+      this.backlogSinceMs = this.#context.clock.monotonicMs()
+    }
     if (segment.bytes === 0) this.segments.push(segment)
     segment.bytes += bytes
     this.end = { sequence: this.end.sequence + count, segmentId: segment.id, position: segment.bytes }
@@ -113,15 +123,14 @@ export class Log {
     return this.end !== this.#savedEnd
   }
 
-  /** Never rejects. A failure can only cause repeats, and delivery must go on, because that is what frees a full disk. */
-  saveCursor({ durably = false } = {}): Promise<void> {
+  /** Says whether it was saved. A failure can only cause repeats, and delivery must go on, because that is what frees a full disk. */
+  saveCursor({ durably = false } = {}): Promise<boolean> {
     return this.#cursorTurns.run(async () => {
-      if (!this.isOnDisk) return
+      if (!this.isOnDisk) return true
       try {
         this.#savedEnd = this.end
-        const page = this.cursor.encode(this.topic, this.end)
         await this.#context.files.use(this.#cursorPath, 'r+', async (file) => {
-          await this.#context.files.writeAt(file, 0, [page])
+          await this.#context.files.writeAt(file, 0, [this.cursor.encode(this.topic, this.end)])
           if (durably) await file.datasync()
         })
         this.#isSaveFailing = false
@@ -129,52 +138,62 @@ export class Log {
         const { message } = diskFault(`save ${this.#cursorPath}, so records may repeat after a restart`, cause)
         if (!this.#isSaveFailing) this.#context.log('error', message)
         this.#isSaveFailing = true
+        this.#lacksRoom = isDiskFull(cause)
       }
+      return !this.#isSaveFailing
     })
   }
 
   /** The oldest segments whose records are all settled, up to the one that is still being written. */
   spentSegments(written: EntryFile | null): EntryFile[] {
     const { sequence } = this.cursor.place
-    const kept = this.segments.findIndex((segment, index) => segment === written || this.#endOf(index) > sequence)
+    const kept = this.segments.findIndex((segment, index) => segment === written || endOf(this, index) > sequence)
     return this.segments.slice(0, kept === -1 ? undefined : kept)
   }
 
   /** The cursor is synced first, or after a power cut it could point into a deleted file. */
   async removeSegments(spent: readonly EntryFile[]): Promise<void> {
     if (spent.length === 0) return
-    await this.saveCursor({ durably: true })
-    await this.position.cover(this.#endOf(spent.length - 1))
+    // Where even a page cannot be overwritten on a full disk, only the deletion makes room.
+    if (!(await this.saveCursor({ durably: true })) && !this.#lacksRoom) return
+    await this.position.cover(endOf(this, spent.length - 1))
     for (const segment of spent) await this.#removeSegment(segment)
   }
 
   /** Reads the next records from `place`, which must be before the end, or finds that they are lost. */
-  async read(place: Place, wantedBytes: number, maxCount: number): Promise<Chunk | { loss: Loss; next: Place }> {
-    const { files } = this.#context
-    const { sequence } = place
-    const after = this.segments.findIndex(({ number }) => number > sequence)
-    const index = (after === -1 ? this.segments.length : after) - 1
-    const endSequence = this.#endOf(index)
-    // The segment is copied so that its size still matches `endSequence` if records are appended during the read.
-    const segment = index < 0 ? null : { ...this.segments[index] }
-    const position = place.segmentId === segment?.id ? place.position : 0
-    const count = Math.min(maxCount, endSequence - sequence)
-    const find = (from: EntryFile) =>
-      files.use(from.path, 'r+', (file) => findRun(file, from, position, sequence - from.number, wantedBytes, count))
-    const found = segment && (await find(segment).catch(ifMissing))
-    if (segment === null || found === null) {
-      const loss = { sequence, records: endSequence - sequence, file: null, from: 0, to: 0 }
-      return { loss, next: placeAt(endSequence) }
+  read(place: Place, wantedBytes: number, maxCount: number): Promise<Piece> {
+    return readPiece(this.#open, this, place, wantedBytes, maxCount)
+  }
+
+  /** The place before the first waiting record whose time of append is wanted. It stops at damage, which delivery reports. */
+  async findFirst(isWanted: (appendedAtMs: number) => boolean): Promise<Place> {
+    let { place } = this.cursor
+    for (const end = this.end.sequence; place.sequence < end; ) {
+      const piece = await this.read(place, SEARCH_BYTES, Number.POSITIVE_INFINITY)
+      if ('loss' in piece) break
+      const { bytes, offsets } = piece.run
+      const index = offsets.slice(0, -1).findIndex((offset) => isWanted(appendTimeOf(bytes, offset)))
+      if (index !== -1) return placeIn(piece, piece.firstSequence + index)
+      place = piece.next
     }
-    const { run, skipped } = found
-    const segmentId = segment.id
-    const resumesAt = run === null ? endSequence : Math.min(segment.number + run.firstIndex, endSequence)
-    if (run !== null && resumesAt === sequence && skipped.from === skipped.to) {
-      const next = { sequence: segment.number + run.endIndex, segmentId, position: run.endPosition }
-      return { segment, run, firstSequence: sequence, next }
-    }
-    const loss = { sequence, records: resumesAt - sequence, file: segment, ...skipped }
-    return { loss, next: { sequence: resumesAt, segmentId, position: skipped.to } }
+    return place
+  }
+
+  /** When the oldest waiting record was appended. Until that has been read, it is the time of a record just before. */
+  get oldestAtMs(): number | null {
+    return this.hasPending ? this.#oldest.atMs : null
+  }
+
+  noteOldest(sequence: number, atMs: number | null): void {
+    if (sequence >= this.#oldest.sequence) this.#oldest = { sequence, atMs }
+  }
+
+  /** Reads the oldest record's time, unless it is known. It never rejects. */
+  async findOldest(): Promise<void> {
+    const { place } = this.cursor
+    if (!this.hasPending || this.#oldest.sequence === place.sequence) return
+    const atMs = await peekAppendTime(this.#open, this, place).catch(() => null)
+    if (atMs !== null) this.noteOldest(place.sequence, atMs)
   }
 
   /** Two logs in one folder would number their records alike, and the next `open` would pass over some of each. */
@@ -186,11 +205,6 @@ export class Log {
     this.isOnDisk = false
     const message = `${this.folder} holds segments that were put there while the spool was open. Close the spool and open it again.`
     throw new ProducerError('SPOOL_FAILED', message, { topic: this.topic, outcome: 'not-written' })
-  }
-
-  /** The sequence number after a segment's last record. */
-  #endOf(index: number): number {
-    return this.segments[index + 1]?.number ?? this.end.sequence
   }
 
   async #removeSegment(segment: EntryFile): Promise<void> {

@@ -17,6 +17,7 @@ import {
   TOPIC_FOLDER,
 } from './layout.ts'
 import { findLastPosition, lastPositionIn, type PositionScan, readPositionFile } from './position.ts'
+import { type Opener, peekAppendTime } from './read.ts'
 import { readHeader, scan } from './scan.ts'
 
 const FOLDERS_AT_ONCE = 8
@@ -38,6 +39,8 @@ export interface RecoveryScan {
   readonly cursor: Cursor
   /** Whether the cursor file is missing or damaged, so that delivery starts again from the oldest segment. */
   readonly isCursorLost: boolean
+  /** When the oldest waiting record was appended. */
+  readonly oldestAtMs: number | null
   readonly positionFile: PositionScan | null
   readonly lastPosition: string | null
   readonly rejectedFiles: RejectedFile[]
@@ -48,7 +51,13 @@ export interface RecoveryScan {
 
 export function emptyScan(dir: string, topic: string): RecoveryScan {
   const lists = { segments: [], rejectedFiles: [], damagedNames: [], leftovers: [] }
-  const places = { end: placeAt(0), cursor: new Cursor(placeAt(0)), positionFile: null, lastPosition: null }
+  const places = {
+    end: placeAt(0),
+    cursor: new Cursor(placeAt(0)),
+    positionFile: null,
+    lastPosition: null,
+    oldestAtMs: null,
+  }
   return { topic, folder: join(dir, folderNameOf(topic)), tornBytes: 0, isCursorLost: false, ...places, ...lists }
 }
 
@@ -87,7 +96,9 @@ async function scanFolder(files: Files, folder: string): Promise<RecoveryScan | 
   const isCursorLost = saved === null && segments.length > 0
   const damagedNames = names.filter((name) => name.endsWith(DAMAGED_SUFFIX))
   const leftovers = names.filter((name) => name.endsWith(TEMPORARY_SUFFIX)).map((name) => join(folder, name))
-  const log = { segments, tornBytes, end, cursor, isCursorLost, positionFile, lastPosition }
+  const open: Opener = (path, work) => files.readIfPresent(path, work)
+  const oldestAtMs = await peekAppendTime(open, { topic, segments, end }, cursor.place)
+  const log = { oldestAtMs, segments, tornBytes, end, cursor, isCursorLost, positionFile, lastPosition }
   return { topic, folder, ...log, rejectedFiles, damagedNames, leftovers }
 }
 

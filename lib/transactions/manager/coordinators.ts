@@ -20,6 +20,8 @@ const REMEDIES: Readonly<Record<number, string>> = {
     'Grant this principal Write on the topics produced to, and Read on those consumed.',
   [Kafka.GROUP_AUTHORIZATION_FAILED]: 'Grant this principal Read on the consumer group.',
   [Kafka.INVALID_TRANSACTION_TIMEOUT]: "Lower transactionTimeoutMs to the broker's transaction.max.timeout.ms or less.",
+  [Kafka.OFFSET_METADATA_TOO_LARGE]:
+    "Shorten the checkpoint or metadata, or raise the broker's offset.metadata.max.bytes.",
   [Kafka.ILLEGAL_GENERATION]: 'The group has rebalanced. Abort, and consume again from the committed offsets.',
   [Kafka.UNKNOWN_MEMBER_ID]: 'The consumer has left its group. Abort, and consume again from the committed offsets.',
   [Kafka.FENCED_INSTANCE_ID]: 'Another consumer has joined with this groupInstanceId. Abort, and close this one.',

@@ -87,6 +87,10 @@ export class TransactionManager implements ProducerIdSource {
     return this.#calls.size > 0
   }
 
+  get usesV2(): boolean {
+    return this.#usesV2
+  }
+
   get produceVersionCap(): number {
     return this.#usesV2 ? PRODUCE.maxVersion : LAST_V1_PRODUCE_VERSION
   }
@@ -120,6 +124,18 @@ export class TransactionManager implements ProducerIdSource {
     const call = this.#addCall('the offsets to be taken', done, this.#expired)
     if (this.state === 'open') this.#open?.addOffsets({ request, done: call })
     else call(this.fatal ?? aborted(this.#open?.failure ?? null))
+  }
+
+  /** Keeps the open transaction's offsets back, and so its commit, until the result is called. An error aborts it. */
+  holdOffsets(): Done {
+    const open = this.#open
+    if (open === null) return () => {}
+    open.offsetHolds++
+    return (error) => {
+      open.offsetHolds--
+      if (error !== null && open === this.#open) this.fail(error)
+      this.#context.runtime.scheduler.requestPump()
+    }
   }
 
   /** A commit of a transaction in which anything has failed becomes an abort, and is answered with that failure. */

@@ -39,6 +39,8 @@ export class OpenTransaction {
   failure: ProducerError | null = null
   /** An EndTxn went out without a clear answer. */
   endInDoubt = false
+  /** No offsets go out until these are released. */
+  offsetHolds = 0
   readonly doubts = new TransactionDoubts()
   readonly #runtime: Runtime
   readonly #transactionalId: string
@@ -107,7 +109,7 @@ export class OpenTransaction {
   advance(coordinators: Coordinators): void {
     if (this.#unknownForGood !== null) this.#listener.refused(this.#unknownForGood)
     else if (this.#toAdd.size > 0) this.#addPartitions(coordinators)
-    else if (this.offsets.length === 0) return
+    else if (this.offsets.length === 0 || this.offsetHolds > 0) return
     else if (this.#implicitAdds || this.#groups.has(this.offsets[0].request.groupId)) this.#commitOffsets(coordinators)
     else this.#addGroup(coordinators)
   }

@@ -10,6 +10,8 @@ interface Source {
   debian?: string
   /** Debian's package of a program that conda-forge lacks. It is only unpacked, as installing it would start a server. */
   unpacked?: string
+  /** Where Debian puts it, if not on the PATH. */
+  folders?(): string[]
   /** Whether the command of that name on the PATH will do. */
   accepts?(path: string): boolean
 }
@@ -21,6 +23,7 @@ const SOURCES = {
   openssl: { command: 'openssl', conda: ['openssl'], debian: 'openssl' },
   kcat: { command: 'kcat', conda: ['kafkacat'], debian: 'kcat' },
   promtool: { command: 'promtool', conda: [], unpacked: 'prometheus' },
+  initdb: { command: 'initdb', conda: [], debian: 'postgresql', folders: versionsIn('/usr/lib/postgresql') },
   node24: { command: 'node', conda: ['nodejs=24'], accepts: (path) => versionText(path, '-v').startsWith('v24.') },
   bun: { command: 'bun', conda: ['bun'] },
   deno: { command: 'deno', conda: ['deno'] },
@@ -37,10 +40,10 @@ const found = new Map<Program, string | undefined>()
 /** The program's path, in the cache or on the PATH. Installs nothing. */
 export function findProgram(name: Program): string | undefined {
   if (!found.has(name)) {
-    const { command, accepts }: Source = SOURCES[name]
+    const { command, accepts, folders }: Source = SOURCES[name]
     const path = isCached(`programs/${name}`)
       ? join(cachePath(`programs/${name}`), 'bin', command)
-      : onPath(command).find((candidate) => accepts?.(candidate) ?? true)
+      : onPath(command, folders?.()).find((candidate) => accepts?.(candidate) ?? true)
     found.set(name, path)
   }
   return found.get(name)
@@ -59,7 +62,7 @@ export async function installProgram(name: Program): Promise<string> {
   const { conda, debian, unpacked }: Source = SOURCES[name]
   if (findProgram(name)) return program(name)
   if (unpacked) await unpackFromDebian(name, unpacked)
-  else if (onPath('micromamba').length > 0) {
+  else if (conda.length > 0 && onPath('micromamba').length > 0) {
     await installFromConda(name, conda)
   } else if (debian && onPath('apt-get').length > 0 && process.getuid?.() === 0) {
     await runProgram('apt-get', ['update', '-q'])
@@ -97,8 +100,12 @@ function unpackFromDebian(name: string, debianPackage: string): Promise<string> 
   })
 }
 
-function onPath(command: string): string[] {
-  const candidates = (process.env.PATH ?? '').split(delimiter).map((folder) => join(folder, command))
+function versionsIn(parent: string): () => string[] {
+  return () => (existsSync(parent) ? readdirSync(parent).map((version) => join(parent, version, 'bin')) : [])
+}
+
+function onPath(command: string, folders: string[] = []): string[] {
+  const candidates = [...folders, ...(process.env.PATH ?? '').split(delimiter)].map((folder) => join(folder, command))
   return candidates.filter((path) => existsSync(path))
 }
 
