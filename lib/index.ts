@@ -39,7 +39,15 @@ export type { Interception, Interceptor, OnSettled } from './producer/intercept.
 export type { CallOptions, CloseOptions, PingOptions, ProducerState } from './producer/producer.ts'
 export type { AbortOptions, Scope } from './producer/scope.ts'
 export type { Progress, SendAllOptions } from './producer/send-all.ts'
-export type { AwsCredentials, BearerToken, OidcOptions, SaslContext, SaslOptions } from './sasl/index.ts'
+export type {
+  Assertion,
+  AssertionSigning,
+  AwsCredentials,
+  BearerToken,
+  OidcOptions,
+  SaslContext,
+  SaslOptions,
+} from './sasl/index.ts'
 export type {
   ConsumedOffset,
   Transaction,

@@ -9,11 +9,17 @@ const ROOT = new URL('..', import.meta.url)
 /** From the bottom up. A part may import from earlier layers, and not from the others in its own. */
 const LAYERS: readonly (readonly string[])[] = [
   ['protocol/'],
-  ['lib/api/', 'lib/config/', 'lib/histogram.ts', 'lib/host.ts', 'lib/sasl/'],
+  ['lib/api/', 'lib/config/', 'lib/histogram.ts', 'lib/host.ts', 'lib/kerberos/', 'lib/sasl/'],
   ['lib/core/', 'lib/node/'],
   ['lib/core/accumulator/', 'lib/core/cluster/'],
   ['lib/core/sender/'],
-  ['lib/core/completion.ts', 'lib/core/stats/', 'lib/core/sweeper.ts', 'lib/transactions/manager/'],
+  [
+    'lib/core/completion.ts',
+    'lib/core/stats/',
+    'lib/core/sweeper.ts',
+    'lib/core/telemetry/',
+    'lib/transactions/manager/',
+  ],
   ['lib/core/engine.ts'],
   ['lib/producer/'],
   ['lib/admin/'],

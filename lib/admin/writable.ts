@@ -5,12 +5,18 @@ import { ProducerError } from '../api/errors.ts'
 import { Description, describeConfigs } from './describe.ts'
 import type { AdminSession } from './session.ts'
 
+const INTERNAL_TOPICS = ['__consumer_offsets', '__transaction_state', '__share_group_state']
 const MIN_IN_SYNC = 'min.insync.replicas'
 /** It came with Kafka 3.7, which also began to cap `min.insync.replicas` at the number of replicas. */
 const FIRST_CAPPING_PRODUCE_VERSION = 10
 
 /** Rejects unless every partition of the topics would take a record now. It creates nothing. */
 export async function checkWritable(session: AdminSession, topics: readonly string[], acks: number): Promise<void> {
+  const internal = topics.find((name) => INTERNAL_TOPICS.includes(name))
+  if (internal !== undefined) {
+    const message = `Topic ${internal} is Kafka's own, and no client may write to it.`
+    throw new ProducerError('BROKER_REFUSED', message, { topic: internal, kafkaCode: 'INVALID_TOPIC_EXCEPTION' })
+  }
   const description = await Description.of(session, topics)
   const leaders = [...description.byLeader(topics).keys()]
   for (const name of topics) checkRight(description.topic(name))

@@ -21,8 +21,8 @@ export type PartitionerFunction = (
   partitions: readonly PartitionInfo[],
 ) => number
 
-/** `'murmur2'` places keys as Java does, `'crc32'` as librdkafka, `'fnv1a'` as Sarama. The other two ignore keys. */
-export type Partitioner = 'murmur2' | 'crc32' | 'fnv1a' | 'round-robin' | 'random' | PartitionerFunction
+/** `'murmur2'` places keys as Java does, `'crc32'` as librdkafka, `'fnv1a'` as Sarama. The other three ignore keys. */
+export type Partitioner = 'murmur2' | 'crc32' | 'fnv1a' | 'sticky' | 'round-robin' | 'random' | PartitionerFunction
 
 /**
  * What a failed record means.
@@ -169,6 +169,10 @@ export interface ProducerOptions<Key = Bytes, Value = Bytes>
   autoCreateTopics?: boolean | undefined
   /** With `false`, pending records do not hold up the process's exit. `flush` and `close` still do. Default `true`. */
   keepProcessAlive?: boolean | undefined
+  /** This client's rack or zone. Records that no key places prefer partitions whose leader has it as `broker.rack`. */
+  clientRack?: string | undefined
+  /** Pushes metrics to the cluster if it asks for them (KIP-714). Default `true`. */
+  telemetry?: boolean | undefined
   /** Makes the producer transactional, and fences earlier producers with this id. */
   transactionalId?: string | undefined
   /** How long the broker lets a transaction stay open. Default 60,000. */

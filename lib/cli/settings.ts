@@ -24,7 +24,7 @@ export const COMPRESSION_FLAG = { short: 'z', value: 'CODEC', help: 'none, gzip,
 /** The longest that a timer waits. */
 export const MAX_TIMEOUT_MS = 2 ** 31 - 1
 
-export type Settings = Omit<PropertiesOptions, 'unused'>
+export type Settings = Omit<PropertiesOptions, 'unused' | 'warnings'>
 
 /** The producer's options. Later sources win: the environment, the file, `-X`, then `-b` and `-z`. */
 export function readSettings(flags: Flags, terminal: Terminal, { env }: Io): Settings {
@@ -47,6 +47,11 @@ export function readSettings(flags: Flags, terminal: Terminal, { env }: Io): Set
     const wasTyped = settings.some((setting) => setting.name === name && setting.origin === '-X')
     if (wasTyped && /no such setting/.test(reason)) throw usageError(message)
     terminal.note(message)
+  }
+  // Typed or in a variable, librdkafka's names say nothing about who placed the keys before.
+  for (const warning of options.warnings) {
+    if (settings.some(({ name, origin }) => warning.startsWith(`${name} `) && !/^[-$]/.test(origin ?? '')))
+      terminal.note(warning)
   }
   if (!options.brokers) throw usageError('Say where Kafka is: -b HOST:PORT, $KAFKA_BROKERS, or -F with a file.')
   return { ...options }

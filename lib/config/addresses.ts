@@ -5,7 +5,8 @@ import { kindOf } from './option-reader.ts'
 const DEFAULT_PORT = 9092
 const MAX_QUOTED_CHARS = 300
 const TLS_SCHEMES = ['ssl', 'sasl_ssl', 'kafka+ssl', 'tls']
-const PLAIN_SCHEMES = ['plaintext', 'sasl_plaintext', 'kafka', 'tcp']
+/** Any other scheme is a listener's name, which says nothing about its protocol. A web address is some other service's. */
+const LISTENER_NAME = /^(?!https?$)[\w.-]+$/i
 
 export interface Seed extends Address {
   /** The entry had a scheme such as `SASL_SSL://`. */
@@ -28,8 +29,11 @@ function parseEntry(entry: string): Seed {
   if (entry.includes('@')) throw invalidConfig('A broker address contains "@". Put credentials in the sasl option.')
   const [, scheme = 'plaintext', rest] = /^(?:([^:/]+):\/\/)?(.*?)\/?$/.exec(entry) as string[]
   const impliesTls = TLS_SCHEMES.includes(scheme.toLowerCase())
-  if (!impliesTls && !PLAIN_SCHEMES.includes(scheme.toLowerCase())) {
-    throw badEntry(entry, 'its scheme is none of PLAINTEXT, SSL, SASL_PLAINTEXT and SASL_SSL')
+  if (!impliesTls && !LISTENER_NAME.test(scheme)) {
+    throw badEntry(
+      entry,
+      'its scheme is none of PLAINTEXT, SSL, SASL_PLAINTEXT and SASL_SSL, nor the name of a listener',
+    )
   }
   const parts =
     /^\[([\da-f:.]+(?:%[\w.-]+)?)\](?::(.*))?$/i.exec(rest) ??

@@ -27,13 +27,15 @@ export function badOption(path: string, expected: string, value: unknown, advice
   return invalidConfig(`${path} must be ${expected}, not ${show(value)}.${advice}`)
 }
 
+type Advice = Readonly<Record<string, string>>
+
 /** Reads one object of options. Each method gives the default for `undefined`, and throws `INVALID_CONFIG` for a bad value. */
 export class OptionReader {
   readonly #options: Fields
   readonly #prefix: string
 
   /** `advice` has a remedy for names that are often tried and are no slip of the fingers. */
-  constructor(options: unknown, path: string, known: readonly string[], advice: Readonly<Record<string, string>> = {}) {
+  constructor(options: unknown, path: string, known: readonly string[], advice: Advice | (() => Advice) = {}) {
     if (!isFields(options)) {
       throw invalidConfig(`${path || 'The options'} must be an object, not ${kindOf(options)}.`)
     }
@@ -43,8 +45,9 @@ export class OptionReader {
       if (known.includes(name) || value === undefined) continue
       const nearest = nearestName(name, known)
       const guess = nearest === undefined ? `The options are ${known.join(', ')}.` : `Did you mean ${nearest}?`
+      const remedies = typeof advice === 'function' ? advice() : advice
       throw invalidConfig(
-        `Unknown option ${this.#prefix}${name}. ${Object.hasOwn(advice, name) ? advice[name] : guess}`,
+        `Unknown option ${this.#prefix}${name}. ${Object.hasOwn(remedies, name) ? remedies[name] : guess}`,
       )
     }
   }

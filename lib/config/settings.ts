@@ -2,6 +2,7 @@ import { CODEC_IDS, CODEC_LEVELS, type Codec, isCodecAvailable } from '../../pro
 import { invalidConfig } from '../api/errors.ts'
 import type { Logger, Partitioner } from '../api/options.ts'
 import { parseBrokers } from './addresses.ts'
+import { FOREIGN_OPTIONS } from './foreign-options.ts'
 import { OptionReader } from './option-reader.ts'
 
 const KIB = 1024
@@ -30,6 +31,8 @@ export interface TopicSettings {
 /** The producer's options, checked and with their defaults. Those that can hold secrets go to the host alone. */
 export interface Settings {
   readonly clientId: string
+  readonly clientRack: string | null
+  readonly telemetry: boolean
   readonly acks: -1 | 0 | 1
   readonly idempotent: boolean
   readonly compressionThreads: number | 'auto'
@@ -84,33 +87,13 @@ const PRODUCER_OPTIONS = [
   ...['compressionThreads', 'maxRequestBytes', 'maxRecordBytes', 'maxInFlight', 'maxBufferBytes', 'whenOffline'],
   ...['requestTimeoutMs', 'connectTimeoutMs', 'unknownTopicTimeoutMs', 'closeTimeoutMs', 'maxIdleMs'],
   ...['metadataMaxAgeMs', 'autoCreateTopics', 'keepProcessAlive', 'transactionalId', 'transactionTimeoutMs'],
-  ...['connectionsPerBroker', 'checkpointTopic'],
+  ...['connectionsPerBroker', 'checkpointTopic', 'clientRack', 'telemetry'],
   ...TOPIC_OPTIONS,
   ...SCOPE_OPTIONS,
 ]
 
-const NO_RETRY_COUNT = 'There is no retry count: a record is retried until deliveryTimeoutMs.'
-
-/** What people bring along from other clients. */
-const ADVICE: Readonly<Record<string, string>> = {
-  priority: 'It belongs to one topic: topics: { name: { priority } }.',
-  ssl: 'Did you mean tls?',
-  retry: NO_RETRY_COUNT,
-  retries: NO_RETRY_COUNT,
-  bootstrapServers: 'Did you mean brokers?',
-  bootstrapBrokers: 'Did you mean brokers?',
-  'bootstrap.servers': 'Did you mean brokers? optionsFromProperties() reads Java and librdkafka settings.',
-  createPartitioner: 'Did you mean partitioner?',
-  linger: 'Did you mean lingerMs?',
-  batchSize: 'Did you mean batchBytes?',
-  allowAutoTopicCreation: 'Did you mean autoCreateTopics?',
-  connectionTimeout: 'Did you mean connectTimeoutMs?',
-  timeout: 'Did you mean deliveryTimeoutMs, or requestTimeoutMs?',
-  topic: 'Each record names its topic. Options for single topics go in topics: { name: { … } }.',
-}
-
 export function readProducerOptions(options: unknown): OptionReader {
-  return new OptionReader(options, '', PRODUCER_OPTIONS, ADVICE)
+  return new OptionReader(options, '', PRODUCER_OPTIONS, () => FOREIGN_OPTIONS)
 }
 
 export function toSettings(read: OptionReader): Settings {
@@ -129,6 +112,8 @@ export function toSettings(read: OptionReader): Settings {
   const topicDefaults = toTopicSettings(read, TOPIC_DEFAULTS)
   return {
     clientId: read.string('clientId', 'millrace', 0),
+    clientRack: read.string('clientRack', null, 1),
+    telemetry: read.boolean('telemetry', true),
     acks,
     idempotent,
     compressionThreads: read.integerOrAuto('compressionThreads', 'auto', 0, 64),
@@ -183,7 +168,7 @@ function toTopics(read: OptionReader, defaults: TopicSettings): Map<string, Topi
 
 function toTopicSettings(read: OptionReader, defaults: TopicSettings): TopicSettings {
   const partitioner = read.raw('partitioner')
-  const partitioners: Partitioner[] = ['murmur2', 'crc32', 'fnv1a', 'round-robin', 'random']
+  const partitioners: Partitioner[] = ['murmur2', 'crc32', 'fnv1a', 'sticky', 'round-robin', 'random']
   const lingerMs = read.integerOrAuto('lingerMs', defaults.lingerMs, 0, MAX_MS)
   const deliveryTimeoutMs = read.integer('deliveryTimeoutMs', defaults.deliveryTimeoutMs, 1, NEVER)
   if (lingerMs !== 'auto' && lingerMs >= deliveryTimeoutMs) {

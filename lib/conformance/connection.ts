@@ -1,6 +1,6 @@
 import { once } from 'node:events'
-import { connect, isIP, type Socket } from 'node:net'
-import { type ConnectionOptions, connect as connectTls } from 'node:tls'
+import { connect, type Socket } from 'node:net'
+import type { ConnectionOptions } from 'node:tls'
 import type { Api, Throttled } from '../../protocol/api/api.ts'
 import { API_VERSIONS } from '../../protocol/api/api-versions.ts'
 import { SASL_AUTHENTICATE } from '../../protocol/api/sasl-authenticate.ts'
@@ -9,7 +9,9 @@ import { errorName, NONE } from '../../protocol/error-codes.ts'
 import { decodeResponse, encodeRequest, FrameReader } from '../../protocol/frame.ts'
 import { type BrokerVersions, chooseVersion } from '../../protocol/versions.ts'
 import type { Address } from '../host.ts'
+import { dialingWithin } from '../node/dialer.ts'
 import { monotonicMs } from '../node/timers.ts'
+import { connectTls } from '../node/tls.ts'
 import type { Mechanism } from '../sasl/index.ts'
 import { Unsupported } from './verdict.ts'
 
@@ -82,9 +84,10 @@ export class Connection {
   /** Connects, asks for versions and logs in. Aborting `signal` ends the connection, then or later. */
   static async open(address: Address, { tls, mechanism }: Security, signal: AbortSignal): Promise<Connection> {
     const { host, port } = address
-    const tlsOptions = tls && { servername: isIP(host) ? undefined : host, ...(await tls()), host, port }
+    const dialing = dialingWithin(Number.POSITIVE_INFINITY)
+    const tlsOptions = tls && { ...dialing, ...(await tls()) }
     signal.throwIfAborted()
-    const socket = tlsOptions ? connectTls(tlsOptions) : connect({ host, port })
+    const socket = tlsOptions ? connectTls(tlsOptions, address) : connect({ host, port, ...dialing })
     signal.addEventListener('abort', () => socket.destroy(signal.reason), { once: true })
     const connection = new Connection(socket, address)
     await once(socket, tlsOptions ? 'secureConnect' : 'connect')

@@ -26,6 +26,7 @@ import { Sender } from './sender/sender.ts'
 import { Sequencers } from './sender/sequencers.ts'
 import { takeStats } from './stats/stats.ts'
 import { Sweeper } from './sweeper.ts'
+import { Telemetry } from './telemetry/telemetry.ts'
 
 export type { Ending, TransactionManager } from '../transactions/manager/manager.ts'
 export type { OffsetsRequest } from '../transactions/manager/open-transaction.ts'
@@ -44,6 +45,9 @@ export type { BrokerCall, Reply } from './cluster/broker-calls.ts'
 export { brokerError, leaderlessError } from './cluster/node.ts'
 export type { EventSink } from './runtime.ts'
 export type { Done } from './timed-calls.ts'
+
+/** A broker lists this request only if it takes telemetry. The number spares other clusters the loading of that code. */
+const PUSH_TELEMETRY_KEY = 72
 
 /** The core as the rest of the producer sees it. It builds the parts, joins them, and runs the pump. */
 export class Engine {
@@ -65,9 +69,10 @@ export class Engine {
   readonly #sequencers: Sequencers
   readonly #sweeper: Sweeper
   readonly #onPumped: () => void
-  /** These two are made, and their code loaded, on first use. */
+  /** These three are made, and their code loaded, on first use. */
   #metadataWaiters: MetadataWaiters | null = null
   #brokerCalls: BrokerCalls | null = null
+  #telemetry: Telemetry | null = null
   #crash: ProducerError | null = null
   #processHolds = 0
   #holdsProcess = false
@@ -86,6 +91,10 @@ export class Engine {
       wentOffline: () => {
         if (settings.failWhenOffline) for (const waiter of this.#sequencers.impatientWaiters()) waiter.wentOffline()
       },
+      connected: ({ versions }) => {
+        if (settings.telemetry && versions.has(PUSH_TELEMETRY_KEY))
+          this.#telemetry ??= new Telemetry(runtime, this.#brokers)
+      },
       failed: (error) => {
         this.#failCalls(error)
         this.transactions?.unreachable(error)
@@ -97,6 +106,7 @@ export class Engine {
     const metadata = new MetadataCache(runtime, brokers, (topic) => this.#sequencers.topicChanged(topic))
     const accumulator = new Accumulator(runtime, {
       knownPartitions: (name) => this.partitionsOf(name),
+      nearbyBrokers: () => metadata.nearbyBrokers,
       opened: (queue) => this.#opened(queue),
       filled: (batch) => {
         this.#compressor.filled(batch)
@@ -301,6 +311,11 @@ export class Engine {
     this.#sender.beginFlush(NEVER)
   }
 
+  /** Has the last telemetry pushed. Returns whether that is over; if not, a pump follows when it is. */
+  endTelemetry(): boolean {
+    return this.#crash !== null || (this.#telemetry?.end() ?? true)
+  }
+
   /** Fails all that is pending with `error`, and closes every connection. */
   shutDown(error: ProducerError): void {
     this.#scheduler.handle(() => this.#stop(error))
@@ -323,6 +338,7 @@ export class Engine {
     this.#producerIds?.pump(!sequencers.isDrained || this.transactions?.hasCalls === true)
     const hasCalls = Boolean(this.#metadataWaiters?.size || this.#brokerCalls?.size || this.transactions?.hasCalls)
     this.#metadata.pump(hasCalls || !sequencers.isDrained)
+    this.#telemetry?.pump()
     if (sequencers.needsReview) this.requestPump()
     this.#sweeper.plan()
     this.#onPumped()

@@ -21,6 +21,13 @@ export class NodeCounters {
   roundTripMs = 0
 }
 
+/** Hears of each timing, which the counters do not keep. */
+export interface TimingObserver {
+  /** A batch is on its way for the first time. */
+  batchSent(queuedMs: number): void
+  requestAnswered(nodeId: number | null, apiKey: number, roundTripMs: number, throttleTimeMs: number): void
+}
+
 interface CountedBatch {
   readonly queue: { counters: Readonly<PartitionCounters> | null }
   readonly count: number
@@ -44,6 +51,10 @@ function countCode(counts: Record<string, number>, code: string, amount: number)
 export class Metrics {
   /** From acceptance to acknowledgement, with each record counted at the latency of its batch. */
   readonly latency = new Histogram()
+  /** Set once a cluster offers to take telemetry. */
+  observer: TimingObserver | null = null
+  /** To all nodes, those that have left included. */
+  connects = 0
   readonly #totals = { accepted: 0, delivered: 0, failed: 0, dropped: 0, retries: 0 }
   /** By code. */
   readonly errors: Readonly<Record<'refused' | 'failed' | 'fromBrokers', Record<string, number>>> = {
@@ -102,9 +113,16 @@ export class Metrics {
     amount = 1,
   ): void {
     counters[name] += amount
+    if (name === 'connects') this.connects++
   }
 
-  requestAnswered({ counters }: { counters: NodeCounters }, roundTripMs: number): void {
-    counters.roundTripMs = roundTripMs
+  requestAnswered(
+    node: { id: number | null; counters: NodeCounters },
+    apiKey: number,
+    roundTripMs: number,
+    throttleTimeMs: number,
+  ): void {
+    node.counters.roundTripMs = roundTripMs
+    this.observer?.requestAnswered(node.id, apiKey, roundTripMs, throttleTimeMs)
   }
 }

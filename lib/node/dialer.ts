@@ -13,6 +13,18 @@ import { explainerFor, openTls } from './tls.ts'
 import { checkTlsOptions } from './tls-options.ts'
 
 const READ_BUFFER_BYTES = 64 * 1024
+/**
+ * Node gives up each address of a name but the last after 250 ms, which is less than the round trip to a distant broker.
+ * This much also covers one lost packet.
+ */
+const MAX_ATTEMPT_MS = 2000
+const MIN_ATTEMPT_MS = 250
+
+/** How to try a name's addresses in turn, leaving time for several within the limit. */
+export function dialingWithin(limitMs: number): { autoSelectFamily: true; autoSelectFamilyAttemptTimeout: number } {
+  const attemptMs = Math.max(MIN_ATTEMPT_MS, Math.min(MAX_ATTEMPT_MS, Math.floor(limitMs / 4)))
+  return { autoSelectFamily: true, autoSelectFamilyAttemptTimeout: attemptMs }
+}
 
 /** Opens links by TCP, by TLS, or through the user's `connect` function. */
 export class Dialer {
@@ -21,13 +33,15 @@ export class Dialer {
   #tlsReason: string | null = null
   readonly #connect: ProducerOptions['connect'] | null
   readonly #clock: Clock
+  readonly #dialing: ReturnType<typeof dialingWithin>
   /** One for all plain sockets: each read is consumed before the next begins. */
   #readBuffer: Buffer | undefined
 
-  constructor(tls: ProducerOptions['tls'], connect: ProducerOptions['connect'] | null, clock: Clock) {
+  constructor(tls: ProducerOptions['tls'], connect: ProducerOptions['connect'] | null, clock: Clock, limitMs: number) {
     this.#tls = typeof tls === 'object' ? checkTlsOptions(tls) : tls
     this.#connect = connect
     this.#clock = clock
+    this.#dialing = dialingWithin(limitMs)
   }
 
   /** What asks for TLS never connects in plaintext. */
@@ -44,7 +58,7 @@ export class Dialer {
       .then(() => {
         if (link.isOver) return undefined
         if (this.#connect) return this.#openCustom(link, address, this.#connect)
-        return this.#tls ? openTls(link, address, this.#tls) : this.#openTcp(link, address)
+        return this.#tls ? openTls(link, address, this.#tls, this.#dialing) : this.#openTcp(link, address)
       })
       .catch((thrown) => link.end(thrown))
     return link
@@ -58,7 +72,7 @@ export class Dialer {
       link.receive(bytes as Buffer, length)
       return true
     }
-    const socket = connectTcp({ ...address, autoSelectFamily: true, onread: { buffer, callback } })
+    const socket = connectTcp({ ...address, ...this.#dialing, onread: { buffer, callback } })
     link.attach(socket, 'connect', flatten)
   }
 

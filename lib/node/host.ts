@@ -16,7 +16,7 @@ export function createNodeHost(read: OptionReader, settings: Settings): Host {
   const brokers = read.raw('brokers') as ProducerOptions['brokers']
   const mechanism = read.raw('sasl') === undefined ? null : createMechanism(read.raw('sasl'))
   const clock = createClock()
-  const dialer = new Dialer(toTls(read), read.callback('connect'), clock)
+  const dialer = new Dialer(toTls(read), read.callback('connect'), clock, settings.connectTimeoutMs)
   // Bun 1.3.11 crashes the process when any worker ends, so there LZ4 and Snappy stay on the main thread.
   const threads = process.versions.bun ? 0 : settings.compressionThreads
   const compression = createCompressionOffload(threads === 'auto' ? 1 : threads)

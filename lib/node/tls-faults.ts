@@ -7,6 +7,12 @@ const NO_TLS_HERE = 'The port probably does not use TLS: remove the tls option, 
 /** By a pattern on Node's error code: the remedy, and whether trying again could help. */
 const FAULTS: readonly (readonly [RegExp, string, boolean])[] = [
   [
+    /^UNABLE_TO_GET_ISSUER_CERT$/,
+    "Its certificate leads to an intermediate authority that is trusted, but to no trusted root. Add the root's certificate to tls.ca.",
+    false,
+  ],
+  [/^CERT_REVOKED/, 'Its certificate is on the revocation list. Have it reissued.', false],
+  [
     /SELF_SIGNED|UNABLE_TO_VERIFY|UNABLE_TO_GET_ISSUER|CERT_UNTRUSTED|CERT_SIGNATURE/,
     "Its certificate is signed by an unknown authority. Give that authority's certificate in tls.ca.",
     false,

@@ -1,8 +1,10 @@
 import { isIP } from 'node:net'
-import { invalidConfig } from '../api/errors.ts'
+import { invalidConfig, messageOf } from '../api/errors.ts'
 import type { TlsOptions } from '../api/options.ts'
 import { nearestName } from '../config/nearest-name.ts'
 import { kindOf } from '../config/option-reader.ts'
+import { type Identity, identitiesOfStore } from '../config/stores/index.ts'
+import { refuseIgnoredRestrictions } from '../config/tls-support.ts'
 import type { Address } from '../host.ts'
 
 // Node ignores most of these mistakes, and the handshake then fails for a reason that hides them. No value is quoted.
@@ -32,6 +34,7 @@ export function checkTlsOptions(options: unknown): TlsOptions {
   }
   if (tls.cert && !tls.key && !tls.privateKeyEngine) throw invalidConfig('tls.cert needs its private key in tls.key.')
   if (tls.key && !tls.cert) throw invalidConfig('tls.key needs its certificate in tls.cert.')
+  refuseIgnoredRestrictions('tls', tls)
   return tls
 }
 
@@ -47,5 +50,31 @@ export function connectionOptions(given: TlsOptions, { host, port }: Address): T
   // SNI may carry only a name, with no final dot. Without it, Node checks the certificate against `host`.
   const servername = isIP(host) === 0 ? host.replace(/\.$/, '') : undefined
   const defaults = { autoSelectFamily: true, servername }
-  return { ...defaults, ...defined, host, port }
+  refuseIgnoredRestrictions('tls', defined)
+  return { ...defaults, ...withoutPfxTrust(defined), host, port }
+}
+
+/** Opening a store takes tens of milliseconds, too long to repeat for each connection. */
+const opened = new WeakMap<Uint8Array, { passphrase: string | undefined; identities: Identity[] }>()
+
+/** Node adds the chain in a `pfx` to the authorities. Where `ca` says whom to trust, the store gives its key alone. */
+function withoutPfxTrust(options: TlsOptions): TlsOptions {
+  const { pfx, ...rest } = options
+  if (!pfx || !options.ca) return options
+  const identities = [pfx].flat().flatMap((each) => {
+    const { buf, passphrase = options.passphrase } = typeof each === 'object' && 'buf' in each ? each : { buf: each }
+    const bytes = typeof buf === 'string' ? Buffer.from(buf) : buf
+    const known = opened.get(bytes)
+    if (known !== undefined && known.passphrase === passphrase) return known.identities
+    try {
+      const identities = identitiesOfStore(Buffer.from(bytes), passphrase)
+      opened.set(bytes, { passphrase, identities })
+      return identities
+    } catch (error) {
+      throw invalidConfig(`tls.pfx is a store that ${messageOf(error)}.`)
+    }
+  })
+  if (identities.length === 0) throw invalidConfig('tls.pfx holds no private key.')
+  if (identities.length === 1) return { ...rest, ...identities[0] }
+  return { ...rest, cert: identities.map(({ cert }) => cert), key: identities.map(({ key }) => key) }
 }

@@ -17,7 +17,7 @@ export async function closeProducer(
     // A handler may write more, so the end is when neither records nor handlers are left.
     const check = (): void => {
       const delivered = engine.pendingRecords === 0 || engine.crash !== null
-      if (transactionEnded && handlers.busy === 0 && delivered) resolve(true)
+      if (transactionEnded && handlers.busy === 0 && delivered && engine.endTelemetry()) resolve(true)
     }
     lifecycle.onPumped = check
     handlers.onIdle = check

@@ -7,7 +7,8 @@ export type Sample = readonly [labels: Labels, value: number | boolean, suffix?:
 export function metric(name: string, help: string, samples: readonly Sample[], type = typeOf(name)): string {
   if (samples.length === 0) return ''
   const lines = samples.map(
-    ([labels, value, suffix = '']) => `millrace_${name}${suffix}${labelText(labels)} ${+value}\n`,
+    ([labels, value, suffix = '']) =>
+      `millrace_${name}${suffix}${labelText(labels)} ${String(+value).replace(/^(-?)Infinity/, (_, sign) => `${sign || '+'}Inf`)}\n`,
   )
   return `# HELP millrace_${name} ${help}\n# TYPE millrace_${name} ${type}\n${lines.join('')}`
 }

@@ -18,7 +18,7 @@ export interface AwsCredentials {
 export interface AwsMskIamOptions {
   /** Chooses AWS_MSK_IAM. */
   mechanism: 'aws-msk-iam'
-  /** The cluster's region. Default: the one in the broker's host name. */
+  /** The cluster's region. Default: the one in the broker's host name, or else `AWS_REGION`. */
   region?: string
   /** Gives credentials for each new connection, as the AWS SDK's `fromNodeProviderChain()` does. */
   credentials: Provider<AwsCredentials>
@@ -47,8 +47,9 @@ export function awsMskIam(options: Fields): Mechanism {
     name: 'AWS_MSK_IAM',
     impliesTls: true,
     async authenticate({ host, exchange }) {
-      const region = givenRegion ?? REGION_IN_HOST.exec(host)?.[1].toLowerCase()
-      if (region === undefined) throw refused(`The host name ${host} does not show its AWS region. Set sasl.region.`)
+      const { AWS_REGION, AWS_DEFAULT_REGION } = process.env
+      const region = givenRegion || REGION_IN_HOST.exec(host)?.[1].toLowerCase() || AWS_REGION || AWS_DEFAULT_REGION
+      if (!region) throw refused(`The host name ${host} does not show its AWS region. Set sasl.region, or AWS_REGION.`)
       const credentials = readCredentials(await callProvider('sasl.credentials', provider))
       const payload = signConnect(credentials, { host, region, time: new Date(), expiresSeconds: EXPIRES_SECONDS })
       const message = Buffer.from(JSON.stringify({ ...payload, 'user-agent': 'millrace' }))
@@ -56,15 +57,6 @@ export function awsMskIam(options: Fields): Mechanism {
       await redacting(exchange(message), secrets)
     },
   }
-}
-
-/** The credentials in `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and `AWS_SESSION_TOKEN`. It looks nowhere else. */
-export function environmentCredentials(): AwsCredentials {
-  const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey, AWS_SESSION_TOKEN } = process.env
-  if (accessKeyId && secretAccessKey) return { accessKeyId, secretAccessKey, sessionToken: AWS_SESSION_TOKEN }
-  throw refused(
-    "MSK IAM needs AWS credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or set sasl.credentials to one of the AWS SDK's providers.",
-  )
 }
 
 function readCredentials(given: unknown): AwsCredentials {

@@ -9,6 +9,7 @@ import { plain } from './plain.ts'
 import { scram } from './scram.ts'
 import { type Fields, requireFields, requireText } from './validate.ts'
 
+export type { Assertion, AssertionSigning } from './assertion.ts'
 export type { AwsCredentials } from './aws-msk-iam.ts'
 export type { Mechanism, SaslContext } from './mechanism.ts'
 export type { BearerToken } from './oauthbearer.ts'

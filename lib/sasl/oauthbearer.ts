@@ -20,7 +20,7 @@ export type OAuthBearerOptions = {
       oidc?: undefined
     }
   | {
-      /** Where to get tokens by the client credentials grant. */
+      /** The endpoint or file to get tokens from. */
       oidc: OidcOptions
       token?: undefined
     }

@@ -299,6 +299,7 @@ export class Spool<Key = Bytes, Value = Bytes> {
       const results = await Promise.allSettled(scans.map(async (found) => this.#addTopic(found).log.recover(found)))
       for (const result of results) if (result.status === 'rejected') throw result.reason
     } catch (cause) {
+      await this.#delivery.close()
       await files.closeAll()
       await claim.release()
       throw diskFault(`open ${dir}`, cause)

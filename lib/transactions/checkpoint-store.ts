@@ -25,8 +25,10 @@ function checkText(what: string, text: unknown, minBytes: number, maxBytes: numb
   if (typeof text !== 'string')
     throw invalidConfig(`${what} must be a string, not ${kindOf(text)}. Use String() or JSON.stringify().`)
   const bytes = Buffer.byteLength(text)
-  if (bytes >= minBytes && bytes <= maxBytes && !/\p{Surrogate}/u.test(text)) return text
-  throw invalidConfig(`${what} must be well-formed text of ${minBytes} to ${maxBytes} bytes. This has ${bytes}.`)
+  if (/\p{Surrogate}/u.test(text))
+    throw invalidConfig(`${what} must be well-formed text. This has half of a surrogate pair.`)
+  if (bytes >= minBytes && bytes <= maxBytes) return text
+  throw invalidConfig(`${what} must be text of ${minBytes} to ${maxBytes} bytes. This has ${bytes}.`)
 }
 
 /**

@@ -16,7 +16,7 @@ export const CODEC_LEVELS: Readonly<Record<Codec, { readonly min: number; readon
   gzip: { min: 1, max: 9 },
   snappy: null,
   lz4: null,
-  zstd: { min: 1, max: 22 },
+  zstd: { min: -131_072, max: 22 },
 }
 
 /**

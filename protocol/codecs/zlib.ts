@@ -37,7 +37,10 @@ function gzipOptions(level: number | undefined, raw: Uint8Array): zlib.ZlibOptio
 }
 
 function zstdOptions(level: number | undefined, raw: Uint8Array): zlib.ZstdOptions & { pledgedSrcSize: number } {
-  const params = level === undefined ? {} : { [zlib.constants.ZSTD_c_compressionLevel]: level }
+  const { ZSTD_c_compressionLevel: levelParam, ZSTD_c_targetLength: targetLength } = zlib.constants
+  let params = level === undefined ? {} : { [levelParam]: level }
+  // Node takes -1 for "not set". The negative levels differ in nothing but the target length, so this is the same.
+  if (level === -1) params = { [levelParam]: -2, [targetLength]: 1 }
   // Told the size, zstd fits its window and tables to it. Otherwise a high level takes hundreds of MiB for any batch.
   return { params, pledgedSrcSize: raw.length, chunkSize: chunkBytesFor(raw) }
 }

@@ -7,6 +7,7 @@ export const ENTRIES = [
   { name: 'otel', source: 'lib/otel/index.ts', kind: 'public' },
   { name: 'schema-registry', source: 'lib/schema-registry/index.ts', kind: 'public' },
   { name: 'prometheus', source: 'lib/prometheus/index.ts', kind: 'public' },
+  { name: 'kerberos', source: 'lib/kerberos/index.ts', kind: 'public' },
   { name: 'cli', source: 'lib/cli/main.ts', kind: 'executable' },
 ]
 
@@ -16,8 +17,15 @@ export const ENTRIES = [
  * such a name at the top level of a module, and these modules must not count on running at import.
  */
 export const PARTS = [
-  { name: 'tls', sources: ['lib/node/tls.ts', 'lib/node/tls-options.ts'] },
-  { name: 'sasl', sources: ['lib/sasl/index.ts', 'lib/sasl/aws-msk-iam.ts'] },
+  { name: 'tls', sources: ['lib/node/tls.ts', 'lib/node/tls-options.ts', 'lib/config/tls-support.ts'] },
+  { name: 'stores', sources: ['lib/config/stores/index.ts'] },
+  {
+    name: 'sasl',
+    sources: ['index', 'mechanism', 'assertion', 'proxy', 'aws-credentials', 'optional-peer'].map(
+      (name) => `lib/sasl/${name}.ts`,
+    ),
+  },
+  { name: 'gssapi', sources: ['lib/kerberos/gssapi.ts'] },
   { name: 'properties', sources: ['lib/config/properties/index.ts', 'lib/config/properties/sources.ts'] },
   { name: 'transactions', sources: ['lib/transactions/transactions.ts', 'lib/transactions/manager/manager.ts'] },
   { name: 'zlib', sources: ['protocol/codecs/zlib.ts'] },
@@ -35,13 +43,15 @@ export const PARTS = [
   },
   { name: 'admin', sources: ['lib/admin/index.ts'] },
   { name: 'log', sources: ['lib/core/sender/log-search.ts', 'lib/core/sender/log-reader.ts'] },
+  { name: 'telemetry', sources: ['lib/core/telemetry/telemetry.ts'] },
+  { name: 'advice', sources: ['lib/config/nearest-name.ts', 'lib/config/foreign-options.ts'] },
   { name: 'stats', sources: ['lib/core/stats/stats.ts'] },
   { name: 'borrowing', sources: ['protocol/borrowed-value.ts'] },
   { name: 'fallbacks', sources: ['protocol/kernels/fallback.ts', 'protocol/kernels/packages.cjs'] },
 ]
 
-/** Constants with no state, imported as a namespace. Each file that uses them has its own copy, so they are inlined. */
-export const COPIED = ['protocol/error-codes.ts']
+/** Constants and tiny functions, with no state. Each file that uses them has its own copy, so they are inlined. */
+export const COPIED = ['protocol/error-codes.ts', 'lib/config/pem.ts']
 
 export const FORMATS = [
   { format: 'esm', extension: '.js', typesExtension: '.d.ts' },

@@ -87,6 +87,7 @@ test('round-robin and random ignore keys, and spread records', async () => {
 
 for (const [who, partitioner, key] of [
   ['keyless records', 'murmur2', null],
+  ['records whose key is ignored', 'sticky', ''],
   ["records with an empty key under librdkafka's partitioner", 'crc32', ''],
 ] as const) {
   test(`${who} fill a whole batch on one partition before they move on, and spread evenly`, async () => {

@@ -1,4 +1,13 @@
-import { appendFileSync, copyFileSync, mkdirSync, renameSync, rmSync, truncateSync, writeFileSync } from 'node:fs'
+import {
+  appendFileSync,
+  copyFileSync,
+  mkdirSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout as delay } from 'node:timers/promises'
 import { test } from 'uvu'
@@ -81,6 +90,82 @@ test(
     copyFileSync(`${log}.2`, `${log}.bak`)
     writeFileSync(log.replace('app.log', 'app-2.log'), 'foreign\n')
     assert.equal(await followTo(4), { values: ['one', 'two', 'three', 'four'], stderr: '' })
+  }),
+)
+
+test(
+  'files that were rotated within one tick of the clock are all read, whichever way their numbers run',
+  scene(async ({ log, followTo }) => {
+    writeFileSync(log, '0\n')
+    await followTo(1)
+    await delay(20)
+    for (let file = 1; file <= 9; file++) {
+      for (let age = file; age > 0; age--) renameSync(age > 1 ? `${log}.${age - 1}` : log, `${log}.${age}`)
+      writeFileSync(log, `${file}\n`)
+    }
+    await followTo(10)
+    await delay(20)
+    for (let file = 10; file < 20; file++) {
+      renameSync(log, `${log}-${file}`)
+      writeFileSync(log, `${file}\n`)
+    }
+    assert.equal(
+      (await followTo(20)).values,
+      Array.from({ length: 20 }, (_, file) => `${file}`),
+    )
+  }),
+)
+
+test(
+  "behind a link, rotations are found beside its target, and a numbered neighbour's are not taken for them",
+  scene(async ({ log, followTo }) => {
+    const target = join(newFolder(), 'w1.log')
+    writeFileSync(target, 'one\n')
+    symlinkSync(target, log)
+    await followTo(1)
+    appendFileSync(target, 'two\n')
+    await rotate(target, 'three\n', ['', '.1'])
+    writeFileSync(target.replace('w1.log', 'w2.log.1'), 'foreign\n')
+    await rotate(target, 'four\n', ['.1', '.2'], ['', '.1'])
+    assert.equal(await followTo(4), { values: ['one', 'two', 'three', 'four'], stderr: '' })
+  }),
+)
+
+test(
+  'a copy that has been read is not read again at the next rotation, nor is a file that a longer copy replaces',
+  scene(async ({ log, follow, stored }) => {
+    writeFileSync(log, 'one\n')
+    follow()
+    await stored(1)
+    await delay(20)
+    copyFileSync(log, `${log}.1`)
+    writeFileSync(log, 'two\n')
+    await stored(2)
+    await rotate(log, 'three\n', ['.1', '.2'], ['', '.1'])
+    await stored(3)
+    writeFileSync(`${log}.new`, 'three\nfour\n')
+    renameSync(`${log}.new`, log)
+    assert.equal(await stored(4), ['one', 'two', 'three', 'four'])
+  }),
+)
+
+test(
+  'a rotation that was compressed before it could be read is told of, and so is a change of file',
+  scene(async ({ log, follow, stored, followTo }) => {
+    writeFileSync(log, 'one\n')
+    const run = follow()
+    await stored(1)
+    for (const age of [1, 2]) writeFileSync(`${log}.${age}.gz`, 'compressed')
+    rmSync(log)
+    writeFileSync(log, 'three\n')
+    await stored(2)
+    assert.match(run.stderr, 'may have been compressed, and gone unread')
+    run.pressCtrlC()
+    await run.done
+
+    renameSync(log, join(log, '../other.log'))
+    writeFileSync(log, 'four\n')
+    assert.match((await followTo(3)).stderr, /last followed .*other\.log/)
   }),
 )
 

@@ -109,7 +109,17 @@ for (const codec of ZLIB_CODECS) {
     const levels = CODEC_LEVELS[codec]
     assert.ok(levels)
     const highest = compressAndCheck(ROUTES[0], codec, events(50_000), levels.max)
-    assert.ok(highest > 0 && highest < compressAndCheck(ROUTES[0], codec, events(50_000), levels.min))
+    assert.ok(highest > 0 && highest < compressAndCheck(ROUTES[0], codec, events(50_000), Math.max(levels.min, -5)))
+  })
+
+  if (codec !== 'zstd') continue
+  test("zstd's negative levels trade size for speed step by step, -1 included", () => {
+    const sizes = [1, -1, -2, -50].map((level) => compressAndCheck(ROUTES[0], codec, events(200_000), level))
+    assert.ok(
+      sizes.every((size, index) => size > (sizes[index - 1] ?? 0)),
+      `${sizes}`,
+    )
+    compressAndCheck(ROUTES[0], codec, events(50_000), CODEC_LEVELS.zstd?.min)
   })
 }
 

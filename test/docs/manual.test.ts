@@ -13,7 +13,7 @@ const ROOT = fileURLToPath(new URL('../..', import.meta.url))
 const read = (path: string) => readFileSync(join(ROOT, path), 'utf8')
 const pages = pagesIn(ROOT)
 /** Their examples need TLS or SASL, so the security tests run them. */
-const RUN_ELSEWHERE = ['docs/security.md', 'docs/services.md']
+const RUN_ELSEWHERE = ['docs/security.md', 'docs/services.md', 'docs/properties.md']
 
 for (const page of pages.filter((each) => !RUN_ELSEWHERE.includes(each))) {
   for (const [index, [, code]] of [...read(page).matchAll(/^```(?:js|ts)\n([\s\S]*?)^```/gm)].entries()) {

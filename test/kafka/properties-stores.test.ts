@@ -100,9 +100,9 @@ test("Java's protocol and cipher names restrict the connection", async () => {
 test('a store that cannot be used is an error with the remedy, never a fall back to the default trust', () => {
   assert.throws(() => tlsOf('ssl.ca.location=@missing.pem'), /cannot be read \(ENOENT/)
   assert.throws(() => tlsOf('ssl.ca.location=@client.key'), /no certificate in PEM/)
-  assert.throws(() => tlsOf('ssl.truststore.location=@client.p12'), /keytool -list -rfc/)
+  assert.throws(() => tlsOf('ssl.truststore.location=@client.p12'), /does not match|password/)
   assert.throws(() => tlsOf('ssl.truststore.location=@both.jks', 'ssl.truststore.password=wrong'), /does not match/)
-  assert.throws(() => tlsOf('ssl.keystore.location=@both.jks'), /keytool -importkeystore/)
+  assert.throws(() => tlsOf('ssl.keystore.location=@both.jks'), /ssl\.key\.password/)
   assert.throws(() => tlsOf('ssl.certificate.location=@client.pem'), /certificate but no key/)
 })
 

@@ -1,6 +1,7 @@
 import * as assert from 'uvu/assert'
 import { Project } from '../packaging/project.ts'
 import { assertProduces, CODECS_OF_EVERY_NODE } from '../packaging/workload.ts'
+import { cleanUp, newCertificates, openCluster } from '../security/support.ts'
 import {
   type KafkaCluster,
   kafkaAtLeast,
@@ -52,6 +53,30 @@ for (const { name, need, command, hasZstd } of RUNTIMES) {
       await assertProduces(await install(), [...command(), 'produce.mjs'], { options, topic, codecs, read })
     })
   }
+
+  test(`on ${name} a TLS restriction is honoured or refused, and never ignored`, async () => {
+    const { ca, brokerCert: cert, brokerKey: key } = await newCertificates()
+    const { brokers } = await openCluster({
+      tls: { cert, key, maxVersion: 'TLSv1.2', ciphers: 'ECDHE-ECDSA-AES128-GCM-SHA256' },
+    })
+    const crl = '-----BEGIN X509 CRL-----\nAAAA\n-----END X509 CRL-----'
+    const restrictions = [{}, { crl }, { minVersion: 'TLSv1.3' }, { ciphers: 'ECDHE-ECDSA-AES256-GCM-SHA384' }]
+    const project = await install()
+    project.write(
+      'restricted.mjs',
+      `import { Producer } from 'millrace'
+      for (const tls of ${JSON.stringify(restrictions.map((each) => ({ ca, ...each })))}) {
+        let producer
+        const ping = async () => (producer = new Producer({ brokers: '${brokers}', tls })).ping()
+        console.log(await ping().then(() => 'connected', () => 'refused'))
+        await producer?.close()
+      }`,
+    )
+    assert.is(
+      await project.run([...command(), 'restricted.mjs']).finally(cleanUp),
+      'connected\nrefused\nrefused\nrefused\n',
+    )
+  })
 
   test(`on ${name} the producer recovers from the embedded cluster's faults`, async () => {
     assert.is(await (await install()).run([...command(), 'recover.mjs']), 'placed,paid\n')

@@ -103,9 +103,11 @@ test.before(async () => {
 })
 test.after.each(cleanUp)
 
-for (const page of ['docs/security.md', 'docs/services.md']) {
+for (const page of ['docs/security.md', 'docs/services.md', 'docs/properties.md']) {
   for (const section of readFileSync(join(ROOT, page), 'utf8').split(/^## /m)) {
     const [heading] = section.split('\n')
+    // This one needs a KDC, and runs in same-file.test.ts.
+    if (heading === 'Kerberos') continue
     for (const [index, [, code]] of [...section.matchAll(/^```js\n([\s\S]*?)^```/gm)].entries()) {
       test(`example ${index + 1} under "${heading}" stores its record`, () => runExample(heading, code))
     }

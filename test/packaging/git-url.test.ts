@@ -7,9 +7,10 @@ import { scratchFolder } from '../support/kafka/index.ts'
 import { Project, ROOT } from './project.ts'
 import { assertProducesToEmbedded } from './workload.ts'
 
+const AUTO_CRLF = { GIT_CONFIG_COUNT: '1', GIT_CONFIG_KEY_0: 'core.autocrlf', GIT_CONFIG_VALUE_0: 'true' }
 const NOT_COPIED = ['.git', '.cache', 'node_modules', 'dist']
 
-test('installed from a git URL, it builds itself and produces', async () => {
+test("installed from a git URL, with Git for Windows' line ends, it builds itself and produces", async () => {
   // A repository of the files as they are now, so that uncommitted work is tested too.
   const { path } = scratchFolder()
   cpSync(ROOT, path, { recursive: true, filter: (source) => !NOT_COPIED.includes(basename(source)) })
@@ -19,7 +20,7 @@ test('installed from a git URL, it builds itself and produces', async () => {
     await project.run([...git, ...command.split(' ')])
   }
 
-  await project.run(['npm', 'install', '--prefer-offline', `git+${pathToFileURL(path)}`])
+  await project.run(['npm', 'install', '--prefer-offline', `git+${pathToFileURL(path)}`], AUTO_CRLF)
 
   await assertProducesToEmbedded(project, [process.execPath, 'produce.mjs'])
   for (const file of ['.bin/millrace', 'millrace/dist/index.cjs', 'millrace/dist/types/lib/index.d.ts']) {

@@ -97,7 +97,7 @@ test('a part that is missing is named, with the remedy, and is tried again', asy
 test('every exported class and function has the name that it has in the source', async () => {
   const namesIn = (all: object) =>
     Object.entries(all).flatMap(([key, value]) => (typeof value === 'function' ? `${key} ${value.name}` : []))
-  for (const entry of ['', '/testing', '/spool', '/kafkajs', '/otel', '/schema-registry', '/prometheus']) {
+  for (const entry of ['', '/testing', '/spool', '/kafkajs', '/otel', '/schema-registry', '/prometheus', '/kerberos']) {
     const output = await evaluate(`
       const all = Object.entries(await import('millrace${entry}')).filter(([, value]) => typeof value === 'function')
       console.log(JSON.stringify(all.map(([key, value]) => key + ' ' + value.name)))`)

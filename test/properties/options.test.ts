@@ -1,18 +1,13 @@
 import fc from 'fast-check'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
+import { parseBrokers } from '../../lib/config/addresses.ts'
 import { optionsFromProperties } from '../../lib/config/properties/index.ts'
-import { createMechanism } from '../../lib/sasl/index.ts'
-import { assertFails, everyView, logIn } from '../sasl/login.ts'
+import { everyView } from '../sasl/login.ts'
 
 const SECRET = 'hunter2/Secret+=='
 const PLAIN = 'sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required'
 const OAUTH = 'org.apache.kafka.common.security.oauthbearer'
-const MSK_IAM = `bootstrap.servers=b-1.demo.c2.kafka.eu-west-1.amazonaws.com:9098
-security.protocol = SASL_SSL
-sasl.mechanism = AWS_MSK_IAM
-sasl.jaas.config = software.amazon.msk.auth.iam.IAMLoginModule required;
-sasl.client.callback.handler.class = software.amazon.msk.auth.iam.IAMClientCallbackHandler`
 
 const unusedNames = (text: string) => optionsFromProperties(text).unused.map(({ name }) => name)
 
@@ -45,20 +40,6 @@ test("Event Hubs' connection string keeps its semicolons", () => {
   const password = `Endpoint=sb://demo.example.com/;SharedAccessKeyName=Root;SharedAccessKey=${SECRET}`
   const text = `security.protocol=SASL_SSL\r\n${PLAIN} \\\r\n  username="$ConnectionString" \\\r\n  password="${password}";\r\n`
   assert.equal(optionsFromProperties(text).sasl, { mechanism: 'plain', username: '$ConnectionString', password })
-})
-
-test("MSK's IAM file logs in with the credentials in the environment, and says so if there are none", async () => {
-  const mechanism = createMechanism(optionsFromProperties(MSK_IAM).sasl)
-  const login = () => logIn(mechanism, [], 'b-1.demo.c2.kafka.eu-west-1.amazonaws.com')
-  const { env } = process
-  try {
-    process.env = {}
-    await assertFails(login(), { retriable: false, message: /AWS_ACCESS_KEY_ID/ })
-    process.env = { AWS_ACCESS_KEY_ID: 'MADE_UP', AWS_SECRET_ACCESS_KEY: SECRET }
-    assert.match((await login())[0], /MADE_UP\/\d+\/eu-west-1/)
-  } finally {
-    process.env = env
-  }
 })
 
 test("MSK's OAUTHBEARER file is IAM too", () => {
@@ -116,6 +97,9 @@ const TUNING: [string, object][] = [
     'batch.size=16384\nmax.request.size=2000000\nbuffer.memory=33554432',
     { batchBytes: 16384, maxRequestBytes: 2e6, maxRecordBytes: 2e6, maxBufferBytes: 2 ** 25 },
   ],
+  ['compression.codec=gzip\ncompression.level=0', { compression: 'none' }],
+  ['compression.codec=gzip\ncompression.level=12', { compression: { codec: 'gzip', level: 9 } }],
+  ['compression.codec=zstd\ncompression.level=0', { compression: 'zstd' }],
   ['message.max.bytes=50000000', { maxRequestBytes: 5e7, maxRecordBytes: 5e7 }],
   [
     'queue.buffering.max.kbytes=65536\nqueue.buffering.max.ms=0.5\nmessage.timeout.ms=0',
@@ -125,6 +109,9 @@ const TUNING: [string, object][] = [
     'request.timeout.ms=60000\nconnections.max.idle.ms=1000\nmetadata.max.age.ms=2000',
     { requestTimeoutMs: 60000, maxIdleMs: 1000, metadataMaxAgeMs: 2000 },
   ],
+  ['partitioner.ignore.keys=true\nenable.metrics.push=false', { partitioner: 'sticky', telemetry: false }],
+  ['partitioner.ignore.keys=false\npartitioner.rack.aware=true\nclient.rack=a', { clientRack: 'a' }],
+  ['compression.type=zstd\ncompression.zstd.level=-1', { compression: { codec: 'zstd', level: -1 } }],
   ['partitioner=consistent_random\nmax.in.flight=1', { partitioner: 'crc32', maxInFlight: 1 }],
   ['partitioner.class=org.apache.kafka.clients.producer.RoundRobinPartitioner', { partitioner: 'round-robin' }],
 ]
@@ -134,6 +121,11 @@ test('tuning properties of both clients become options, in the right units', () 
     assert.equal({ ...optionsFromProperties(text) }, expected)
     assert.equal(unusedNames(text), [])
   }
+})
+
+test('as in Java, a rack alone places nothing, and rack awareness needs one', () => {
+  assert.equal([{ ...optionsFromProperties('client.rack=a') }, unusedNames('client.rack=a')], [{}, ['client.rack']])
+  assert.throws(() => optionsFromProperties('partitioner.rack.aware=true'), /needs client\.rack/)
 })
 
 test('a setting with no counterpart is named with its reason, and the last of two wins', () => {
@@ -146,6 +138,23 @@ test('a setting with no counterpart is named with its reason, and the last of tw
     reasons,
     /^acks: Line 7.*\nretries: .*deliveryTimeoutMs.*\nbatch.size.*\nmax.in.flight.*\n.*keys may land.*\nclient.id/,
   )
+})
+
+test("a file with librdkafka's names is warned that keys will move, until it names a partitioner", () => {
+  const warnings = (text: string) => optionsFromProperties(text).warnings.join()
+  assert.match(warnings('metadata.broker.list=h'), /^metadata\.broker\.list .*will move.*partitioner=consistent_random/)
+  assert.is(warnings('metadata.broker.list=h\npartitioner=murmur2_random'), '')
+  assert.is(warnings('bootstrap.servers=h\nmax.in.flight.requests.per.connection=1'), '')
+})
+
+test("a listener's name as the scheme leaves the protocol to security.protocol", () => {
+  const text = 'bootstrap.servers=INTERNAL://h:1,NON-SSL://i:2'
+  assert.is(optionsFromProperties(text).tls, undefined)
+  assert.is(optionsFromProperties(`${text}\nsecurity.protocol=SSL`).tls, true)
+  assert.equal(parseBrokers(optionsFromProperties(text).brokers), [
+    { host: 'h', port: 1, impliesTls: false },
+    { host: 'i', port: 2, impliesTls: false },
+  ])
 })
 
 test('a secret on a line of its own is reported by line number', () => {
@@ -185,10 +194,8 @@ const REFUSALS: [string, string, RegExp][] = [
   ],
   ['a TLS plug-in', 'security.protocol=SSL\nssl.engine.factory.class=a.Mine', /plug-in/],
   ['a password without a mechanism', `${SASL}sasl.username=a\nsasl.password=${SECRET}`, /no sasl\.mechanism/],
-  ['Kerberos', `${SASL}sasl.mechanism=GSSAPI`, /Kerberos/],
   ['a JAAS line broken without backslashes', `${SASL}${PLAIN}\nusername="a"\npassword="${SECRET}";`, /backslash/],
   ['a Java credential handler', `${SASL}sasl.mechanism=PLAIN\nsasl.login.callback.handler.class=a.Mine`, /Java class/],
-  ['an AWS role', MSK_IAM.replace('required', 'required awsRoleArn="arn"'), /awsRoleArn/],
   ['OAUTHBEARER without an endpoint', `${SASL}sasl.mechanism=OAUTHBEARER`, /token\.endpoint\.url/],
   ['a config provider', `${SASL}${PLAIN} username=a password="$\{file:/a:b}";`, /config providers/],
   ['a number with a unit', '\nlinger.ms=5ms', /linger\.ms \(line 2.*plain number/],

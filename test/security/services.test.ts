@@ -124,6 +124,18 @@ test('MSK: behind a custom name, sessions of a second with ever new principals c
   assert.ok(cluster.acceptedCount() >= 5 && cluster.acceptedCount() <= 8, `${cluster.acceptedCount()} connections`)
 })
 
+test('MSK: "Too many connects" at the first login is waited out, with pauses that grow', async () => {
+  const sasl = { mechanism: 'aws-msk-iam', credentials: () => AWS } as const
+  let refusals = 6
+  const check = SERVICES['Amazon MSK'].sasl.custom.AWS_MSK_IAM()
+  const AWS_MSK_IAM = () => (message: Buffer) =>
+    refusals-- > 0 ? { error: '[id]: Too many connects' } : check(message)
+  const { producer, runUntil, clock } = pasted(MSK, { sasl: { custom: { AWS_MSK_IAM } } }, { sasl })
+  const startMs = clock.nowMs()
+  assert.is((await runUntil(producer.send(RECORD))).offset, 0n)
+  assert.ok(clock.nowMs() - startMs > 1500)
+})
+
 test('MSK: an outage with 1,000 records waiting stays far below 100 new connections a second', async () => {
   const sasl = { mechanism: 'aws-msk-iam', credentials: () => AWS } as const
   const { producer, network, runUntil, advance } = pasted(MSK, SERVICES['Amazon MSK'], { sasl })

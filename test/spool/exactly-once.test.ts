@@ -1,7 +1,11 @@
 import { cpSync } from 'node:fs'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import type { Spool } from '../../lib/spool/index.ts'
+import { Producer } from '../../lib/index.ts'
+import { Spool } from '../../lib/spool/index.ts'
+import { startCluster } from '../../lib/testing/index.ts'
+import { failure } from '../security/support.ts'
+import { scratchFolder } from '../support/kafka/index.ts'
 import { appendAll, collect, numbers, recordsOf, withRig } from './rig.ts'
 import { type SpoolWorld, spoolWorld } from './simulation/world.ts'
 
@@ -208,6 +212,23 @@ test('a thousand topics share one checkpoint, and a kill among them repeats noth
 
   assert.equal(new Set(Object.keys(topics).map((topic) => String(world.cluster.values(topic)))), new Set(['one']))
   assert.is(new Set(world.cluster.requests('TxnOffsetCommit').map(({ body }) => body.groupId)).size, 1)
+})
+
+test('a second spool on one transactional producer is refused, until the first has closed', async () => {
+  const cluster = await startCluster()
+  const producer = new Producer({ brokers: cluster.brokers, ...OPTIONS })
+  const folder = scratchFolder()
+  const open = (name: string) => Spool.open({ dir: `${folder.path}/${name}`, producer })
+  try {
+    const first = await open('one')
+    await failure(open('two'), 'INVALID_CONFIG', /Another spool/)
+    await first.close()
+    await (await open('two')).close()
+  } finally {
+    await producer.close()
+    await cluster.close()
+    folder.remove()
+  }
 })
 
 test.run()

@@ -2,7 +2,7 @@ import type { LookupAddress } from 'node:dns'
 import dns from 'node:dns/promises'
 import { once } from 'node:events'
 import { connect, isIP, type LookupFunction, type Socket } from 'node:net'
-import { connect as connectTls, type TLSSocket } from 'node:tls'
+import type { TLSSocket } from 'node:tls'
 import { API_VERSIONS } from '../../../protocol/api/api-versions.ts'
 import { INIT_PRODUCER_ID } from '../../../protocol/api/init-producer-id.ts'
 import { METADATA, type MetadataResponse } from '../../../protocol/api/metadata.ts'
@@ -12,8 +12,9 @@ import { UNSUPPORTED_SASL_MECHANISM } from '../../../protocol/error-codes.ts'
 import { chooseVersion } from '../../../protocol/versions.ts'
 import { Connection, type Security, SOFTWARE } from '../../conformance/connection.ts'
 import type { Address } from '../../host.ts'
+import { dialingWithin } from '../../node/dialer.ts'
+import { connectTls } from '../../node/tls.ts'
 import { explainTlsFault } from '../../node/tls-faults.ts'
-import { connectionOptions } from '../../node/tls-options.ts'
 import { formatBytes, formatMs, plural } from '../units.ts'
 import { type Checklist, Finding } from './checklist.ts'
 
@@ -150,7 +151,7 @@ export class AddressExam {
 
   /** Only the handshake is tried: nothing is sent to a peer that is not verified. */
   #speaksTls(): Promise<boolean> {
-    const socket = this.#own(connectTls({ ...connectionOptions({}, this.#address), socket: this.#dial() }))
+    const socket = this.#own(connectTls({ socket: this.#dial() }, this.#address))
     const isTlsVerdict = ({ code = '' }: NodeJS.ErrnoException): boolean => /CERT|VERIFY|ALERT/.test(code)
     return this.#list.limit(once(socket, 'secureConnect')).then(() => true, isTlsVerdict)
   }
@@ -175,12 +176,12 @@ export class AddressExam {
 
   #dial(): Socket {
     const lookup: LookupFunction = (_host, _options, done) => done(null, this.#resolved)
-    return this.#own(connect({ ...this.#address, autoSelectFamily: true, lookup }))
+    return this.#own(connect({ ...this.#address, ...dialingWithin(Number.POSITIVE_INFINITY), lookup }))
   }
 
   async #startTls(plain: Socket): Promise<TLSSocket> {
     const given = (await this.#security.tls?.()) ?? {}
-    const socket = this.#own(connectTls({ ...connectionOptions(given, this.#address), socket: plain }))
+    const socket = this.#own(connectTls({ ...given, socket: plain }, this.#address))
     await once(socket, 'secureConnect')
     return socket
   }

@@ -95,7 +95,13 @@ export class Follower {
     if (next === null) return 'wait'
     const last = this.#read(file, from)
     if (last.length === 0) {
-      this.#enter(next, startOf(next.stats))
+      const { nlink, mtimeNs } = fstatSync(file.fd, { bigint: true })
+      // One of the compressed files is this one.
+      if (nlink === 0n && this.#rotation.compressedSince(mtimeNs) > 1) {
+        this.#listener.warn(`A file that was rotated before ${next.path} may have been compressed, and gone unread.`)
+      }
+      const isReplacement = nlink === 0n && next.path === this.#path && mark.offset > 0 && holds(next.fd, mark)
+      this.#enter(next, isReplacement ? resumedAt(next, mark) : startAfter(next, mark))
       return 'again'
     }
     closeSync(next.fd)
@@ -113,13 +119,21 @@ export class Follower {
   #open(hasWarned = false): OpenFile | null {
     const mark = this.#mark
     const found = mark && this.#rotation.find(mark)
-    if (mark !== null && found !== null) return this.#enter(found, { ...startOf(found.stats), ...placeIn(mark) })
+    if (mark !== null && found !== null) {
+      if (this.#rotation.isUnrelated(found.path)) {
+        this.#listener.warn(
+          `This topic last followed ${found.path}. Its rest is read, and then ${this.#path} from the start. ` +
+            'A spool keeps one place for a topic, so give each file a spool of its own.',
+        )
+      }
+      return this.#enter(found, resumedAt(found, mark))
+    }
     const file = mark === null ? openFile(this.#path) : this.#rotation.next(mark, true)
     if (file === null) return null
     if (mark === null) this.#listener.began(startOf(file.stats))
     else if (!hasWarned) {
       this.#listener.warn(
-        `The file that was read up to line ${mark.line - 1} has been truncated, deleted or compressed. ` +
+        `The file that was read up to line ${mark.line - 1} has been truncated, deleted, compressed or moved away. ` +
           `Any later lines of it have gone unread. Reading goes on with ${file.path}.`,
       )
     }
@@ -141,8 +155,16 @@ export class Follower {
   }
 }
 
-function placeIn({ head, offset, line, tail }: Mark): Partial<Mark> {
-  return { head, offset, line, tail }
+/** The mark's place in a file that holds it, which may be a copy. */
+function resumedAt({ stats }: OpenFile, mark: Mark): Mark {
+  const { inode, bornNs } = startOf(stats)
+  return { ...mark, inode, bornNs: inode === mark.inode && mark.bornNs > bornNs ? mark.bornNs : bornNs }
+}
+
+/** A log that is rotated by copying is older than its copies, and yet comes after them. */
+function startAfter({ stats }: OpenFile, previous: Mark): Mark {
+  const mark = startOf(stats)
+  return mark.bornNs < previous.bornNs ? { ...mark, bornNs: previous.bornNs + 1n } : mark
 }
 
 /** A place is an offset in the file as it is, so nothing can be decoded on the way. */

@@ -1,5 +1,5 @@
 // Finds the files that a followed path has been rotated to.
-import { type BigIntStats, closeSync, fstatSync, openSync, readdirSync, statSync } from 'node:fs'
+import { type BigIntStats, closeSync, fstatSync, openSync, readdirSync, realpathSync, statSync } from 'node:fs'
 import { basename, dirname, join, parse } from 'node:path'
 import { InputError } from '../input/reader.ts'
 import { birthOf, holds, type Mark } from './mark.ts'
@@ -31,7 +31,7 @@ function shapeOf(name: string): string {
   return name.replace(/\d+/g, '0')
 }
 
-/** The path of a log, and the files beside it. */
+/** The path of a log, and the files beside it. If it is a link, those beside its target count too. */
 export class Rotation {
   readonly #path: string
 
@@ -41,11 +41,12 @@ export class Rotation {
 
   /** The file that the mark is in: under any name if its inode is the same, or else the log or a copy of it. */
   find(mark: Mark): OpenFile | null {
-    const stem = parse(this.#path).name
+    const stems = this.#stems()
     const files = this.#list()
     const isSame = ({ stats }: Listed): boolean =>
-      stats.ino === mark.inode && (mark.offset > 0 || birthOf(stats) === mark.bornNs)
-    const mayBeCopy = ({ path }: Listed): boolean => mark.offset > 0 && basename(path).startsWith(stem)
+      stats.ino === mark.inode && (mark.offset > 0 || birthOf(stats) <= mark.bornNs)
+    const mayBeCopy = ({ path }: Listed): boolean =>
+      mark.offset > 0 && stems.some((stem) => basename(path).startsWith(stem))
     const copies = files
       .filter(mayBeCopy)
       .sort((one, other) => Number(other.path === this.#path) - Number(one.path === this.#path))
@@ -75,30 +76,83 @@ export class Rotation {
     }
   }
 
-  #later(files: readonly Listed[], mark: Mark, isGone: boolean): Listed[] {
-    const log = basename(this.#path)
-    const own = isGone ? undefined : files.find(({ stats }) => stats.ino === mark.inode)
-    // Only a name like that of our own rotated file is trusted, as `app-2.log` may be another program's log.
-    const isRotated = (name: string): boolean =>
-      own === undefined
-        ? name.startsWith(log) && /^[._-]\d[\d._-]*$/.test(name.slice(log.length))
-        : shapeOf(name) === shapeOf(basename(own.path))
-    const bornNs = own === undefined ? mark.bornNs : birthOf(own.stats)
-    return files
-      .filter(({ path, stats }) => path !== this.#path && stats.size > 0n && isRotated(basename(path)))
-      .filter((file) => file !== own && birthOf(file.stats) > bornNs)
-      .sort((one, other) => Number(birthOf(one.stats) - birthOf(other.stats)))
+  /** Whether the file cannot be a rotation of the log, by its name. Behind a link, any name may be one. */
+  isUnrelated(path: string): boolean {
+    const [stem, ...ofTarget] = this.#stems()
+    return ofTarget.length === 0 && !basename(path).startsWith(stem)
   }
 
-  #list(): Listed[] {
-    const folder = dirname(this.#path)
-    const log = basename(this.#path)
-    return readdirSync(folder).flatMap((name) => {
-      const path = name === log ? this.#path : join(folder, name)
-      const stats = name !== log && COMPRESSED.test(name) ? undefined : statIfAny(path)
-      return stats?.isFile() ? { path, stats } : []
+  /** How many compressed rotations were written to no earlier than this. A compressor may keep only whole seconds. */
+  compressedSince(mtimeNs: bigint): number {
+    const stems = this.#stems()
+    const isSince = ({ path, stats }: Listed): boolean =>
+      stems.some((stem) => basename(path).startsWith(stem)) && stats.mtimeNs >= mtimeNs - (mtimeNs % 1_000_000_000n)
+    return this.#list(true).filter(isSince).length
+  }
+
+  #later(files: readonly Listed[], mark: Mark, isGone: boolean): Listed[] {
+    const own = isGone ? undefined : files.find(({ stats }) => stats.ino === mark.inode)
+    const isRotated = own === undefined ? this.#isNumbered() : this.#isNamedLike(basename(own.path))
+    const rotated = inOrderOfWriting(
+      files.filter(
+        (file) => file === own || (file.path !== this.#path && file.stats.size > 0n && isRotated(basename(file.path))),
+      ),
+    )
+    // The mark's time is later than its file's if copies were made of that file, and those have been read.
+    const fromNs = own === undefined || birthOf(own.stats) < mark.bornNs ? mark.bornNs : 0n
+    return rotated.slice(own ? rotated.indexOf(own) + 1 : 0).filter(({ stats }) => birthOf(stats) >= fromNs)
+  }
+
+  #isNumbered(): (name: string) => boolean {
+    const logs = this.#paths().map((path) => basename(path))
+    return (name) => logs.some((log) => name.startsWith(log) && /^[._-]\d[\d._-]*$/.test(name.slice(log.length)))
+  }
+
+  /** Digits in the log's own name must match, as `w2.log.1` is another program's and not a rotation of `w1.log`. */
+  #isNamedLike(own: string): (name: string) => boolean {
+    const stem = this.#stems().find((each) => own.startsWith(each)) ?? ''
+    return (name) => name.startsWith(stem) && shapeOf(name.slice(stem.length)) === shapeOf(own.slice(stem.length))
+  }
+
+  #stems(): string[] {
+    return this.#paths().map((path) => parse(path).name)
+  }
+
+  /** The log's path and, if that is a link, its target's. */
+  #paths(): string[] {
+    try {
+      const [folder, target] = [realpathSync(dirname(this.#path)), realpathSync(this.#path)]
+      const beside = dirname(target) === folder ? join(dirname(this.#path), basename(target)) : target
+      return target === join(folder, basename(this.#path)) ? [this.#path] : [this.#path, beside]
+    } catch {
+      return [this.#path]
+    }
+  }
+
+  #list(compressed = false): Listed[] {
+    const log = join(this.#path)
+    const folders = new Set(this.#paths().map((path) => dirname(join(path))))
+    const paths = [...folders].flatMap((folder) => readdirSync(folder).map((name) => join(folder, name)))
+    return paths.flatMap((path) => {
+      const stats = (path !== log && COMPRESSED.test(path)) === compressed ? statIfAny(path) : undefined
+      return stats?.isFile() ? { path: path === log ? this.#path : path, stats } : []
     })
   }
+}
+
+/**
+ * A file's times move in ticks of some milliseconds, so names decide between files of one tick. Their numbers rise or
+ * fall with age, and the oldest and the newest file show which. If they cannot, it is as logrotate has it.
+ */
+function inOrderOfWriting(files: readonly Listed[]): Listed[] {
+  const byTime = ({ stats: one }: Listed, { stats: other }: Listed): number =>
+    Number(birthOf(one) - birthOf(other) || one.mtimeNs - other.mtimeNs)
+  const byName = (one: Listed, other: Listed): number => one.path.localeCompare(other.path, 'en', { numeric: true })
+  const sorted = files.toSorted(byTime)
+  const [oldest, newest] = [sorted[0], sorted[sorted.length - 1]]
+  if (sorted.length < 2) return sorted
+  const rises = byTime(oldest, newest) === 0 ? /\d{6}/.test(basename(newest.path)) : byName(oldest, newest) < 0
+  return sorted.sort((one, other) => byTime(one, other) || (rises ? byName(one, other) : byName(other, one)))
 }
 
 type Listed = Omit<OpenFile, 'fd'>

@@ -1,10 +1,11 @@
 import { invalidConfig } from '../../api/errors.ts'
 import type { ProducerOptions } from '../../api/options.ts'
+import { resolverFor } from './providers.ts'
 import { readSecurity, type SecurityOptions } from './security.ts'
 import { Sheet, type UnusedProperty, unquoted } from './sheet.ts'
 import { type Environment, fromEnvironment, fromObject, inOrder } from './sources.ts'
 import { type Property, parseProperties } from './syntax.ts'
-import { readTuning } from './tuning.ts'
+import { readTuning, warningsFor } from './tuning.ts'
 
 export type { UnusedProperty }
 
@@ -12,6 +13,8 @@ export type { UnusedProperty }
 export type PropertiesOptions = Omit<ProducerOptions, 'serializers' | 'onBatches'> & {
   /** What could not be used, and why. It is not enumerable, so the options can be passed or spread as they are. */
   readonly unused: readonly UnusedProperty[]
+  /** Where Millrace will differ from the client that the file was written for. It is not enumerable either. */
+  readonly warnings: readonly string[]
 }
 
 const REASONS: readonly (readonly [RegExp, string])[] = [
@@ -24,6 +27,8 @@ const REASONS: readonly (readonly [RegExp, string])[] = [
     /^partitioner_cb$/,
     "node-rdkafka's callback is not called, so keys may land elsewhere. Set the partitioner option.",
   ],
+  [/^partitioner\.ignore\.keys$/, 'The partitioner that is named goes first.'],
+  [/^client\.rack$/, 'A producer uses it only with partitioner.rack.aware=true.'],
   [/_cb$/, "node-rdkafka's callbacks are not called. For delivery reports, set the onBatches option."],
   [/^client\.dns\.lookup$/, "All of a host's addresses are tried."],
   [/^(schema\.registry|basic\.auth|bearer\.auth)\./, 'It is for a schema registry.'],
@@ -35,7 +40,8 @@ const REASONS: readonly (readonly [RegExp, string])[] = [
 ]
 
 /**
- * Turns a Java or librdkafka `.properties` file into options. Certificate files that it names are read now.
+ * Turns a Java or librdkafka `.properties` file into options. Certificate files that it names are read now, and
+ * again for each connection.
  * Throws `INVALID_CONFIG` for a value that it cannot read, and for security that it cannot honour.
  *
  * @param source The file's contents, or an object of properties as node-rdkafka takes it.
@@ -62,10 +68,12 @@ export function optionsFromEnv(env: Environment = process.env, given: SecurityOp
 }
 
 export function toOptions(properties: readonly Property[], given: SecurityOptions): PropertiesOptions {
-  const sheet = new Sheet(properties)
+  const settings = properties.filter(({ name }) => !/^config\.providers($|\.)/.test(name))
+  const sheet = new Sheet(settings, resolverFor(properties))
   const servers = sheet.take('bootstrap.servers', 'metadata.broker.list')
   const brokers = servers && unquoted(servers)
   const options = { ...(brokers && { brokers }), ...readTuning(sheet), ...readSecurity(sheet, brokers ?? '', given) }
   for (const [names, reason] of REASONS) sheet.setAsideAll(names, reason)
-  return Object.defineProperty(options, 'unused', { value: sheet.unused }) as PropertiesOptions
+  const reports = { unused: { value: sheet.unused }, warnings: { value: warningsFor(properties) } }
+  return Object.defineProperties(options, reports) as PropertiesOptions
 }

@@ -1,11 +1,17 @@
+import { invalidConfig } from '../../api/errors.ts'
 import { badProperty, unquoted } from './sheet.ts'
 import type { Property } from './syntax.ts'
+
+export const BY_HAND = 'Pass { sasl } as the second argument of optionsFromProperties'
+
+/** The options of the JAAS line that are still to be used, or none if there is no such line. */
+export type JaasOptions = Map<string, string>
 
 /** The one login module of a `sasl.jaas.config`. */
 export interface LoginModule {
   /** Without its package, as in `PlainLoginModule`. */
   readonly className: string
-  readonly options: Map<string, string>
+  readonly options: JaasOptions
 }
 
 const GAP = /(?:\s|\/\*.*?\*\/|\/\/[^\n]*)*/sy
@@ -39,6 +45,19 @@ export function parseJaas(property: Property): LoginModule {
   if (next(HEAD)) throw badProperty(property, 'has more than one login module. Keep the one for this cluster')
   if (/[“”‘’]/.test(text)) throw badProperty(property, 'has curly quotes. Replace them with straight ones')
   throw badProperty(property, `cannot be read from character ${at + 1} of its value. Write each option as name="value"`)
+}
+
+export function takeOption(jaas: JaasOptions, name: string): string | undefined {
+  const value = jaas.get(name)
+  jaas.delete(name)
+  return value || undefined
+}
+
+export function required(value: string | undefined, jaasName: string, propertyName: string): string {
+  if (value !== undefined) return value
+  throw invalidConfig(
+    `The properties ask for SASL but give no ${jaasName}. Set ${propertyName}, or ${jaasName}="…" in sasl.jaas.config, where every line but the last must end in a backslash.`,
+  )
 }
 
 /** The second round of escapes, which Java applies inside quotes after those of the properties file. */

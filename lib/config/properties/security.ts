@@ -45,7 +45,7 @@ export function readSecurity(sheet: Sheet, brokers: string, given: SecurityOptio
 }
 
 function readProtocol(sheet: Sheet, brokers: string, given: SecurityOptions): { tls: boolean; sasl: boolean } {
-  const scheme = /\b(SASL_SSL|SSL|SASL_PLAINTEXT):\/\//i.exec(brokers)?.[1].toUpperCase()
+  const scheme = /(?<![\w.-])(SASL_SSL|SSL|SASL_PLAINTEXT):\/\//i.exec(brokers)?.[1].toUpperCase()
   const implied = scheme === undefined ? undefined : PROTOCOLS[scheme as keyof typeof PROTOCOLS]
   const property = sheet.take('security.protocol')
   if (property) {

@@ -13,9 +13,12 @@ export interface UnusedProperty {
 export class Sheet {
   readonly #left: Set<Property>
   readonly #unused: { property: Property; reason: string }[] = []
+  readonly #resolve: (property: Property) => Property
 
-  constructor(properties: readonly Property[]) {
+  /** `resolve` is applied to each property that is taken. */
+  constructor(properties: readonly Property[], resolve = (property: Property): Property => property) {
     this.#left = new Set(properties)
+    this.#resolve = resolve
   }
 
   /** Those not yet taken or set aside. */
@@ -47,13 +50,7 @@ export class Sheet {
         `${last.origin === undefined ? `Line ${last.line}` : `${last.name} (${last.origin})`} sets it again.`,
       )
     this.#left.delete(last)
-    if (/\$\{\w+:[^{}]*\}/.test(last.value)) {
-      throw badProperty(
-        last,
-        "refers to one of Kafka's config providers, which only Java has. Put the value in its place",
-      )
-    }
-    return last
+    return this.#resolve(last)
   }
 
   setAside(property: Property, reason: string): undefined {

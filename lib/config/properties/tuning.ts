@@ -1,5 +1,5 @@
 import type { ProducerOptions } from '../../api/options.ts'
-import { choice, decimal, flag, type Sheet, unquoted } from './sheet.ts'
+import { badProperty, choice, decimal, flag, type Sheet, unquoted } from './sheet.ts'
 import type { Property } from './syntax.ts'
 
 type Tuning = Partial<ProducerOptions>
@@ -29,6 +29,26 @@ const PARTITIONERS = {
   random: 'random',
 } as const
 
+/** Names that librdkafka has and Java's client does not. */
+const LIBRDKAFKA_NAMES = new RegExp(
+  `^(${[
+    'metadata.broker.list|request.required.acks|compression.(codec|level)|batch.num.messages|max.in.flight',
+    'queue.buffering..*|message.(timeout.ms|max.bytes|send.max.retries)|enable.ssl..*|socket.(keepalive|nagle)..*',
+    'sasl.(mechanisms|username|password|kerberos.(keytab|principal)|oauthbearer.(method|client.(id|secret)))',
+    'ssl.(ca|certificate|key|crl).(location|pem)',
+  ].join('|')})$`,
+)
+
+/** What the file's author would not expect, though nothing in the file is at fault. */
+export function warningsFor(properties: readonly Property[]): string[] {
+  const named = properties.filter(({ value }) => value !== '').map(({ name }) => name)
+  const telltale = named.find((name) => LIBRDKAFKA_NAMES.test(name))
+  if (telltale === undefined || named.some((name) => /^partitioner(\.class|\.ignore\.keys)?$/.test(name))) return []
+  return [
+    `${telltale} is librdkafka's name, and no partitioner is set. Millrace places keys as Java does, so keys that librdkafka placed will move to other partitions. Set partitioner=consistent_random to keep them, or partitioner=murmur2_random for Java's way.`,
+  ]
+}
+
 /** The options that are neither addresses nor security. Their ranges are left for the producer to check. */
 export function readTuning(sheet: Sheet): Tuning {
   const options: Tuning = {}
@@ -54,6 +74,15 @@ export function readTuning(sheet: Sheet): Tuning {
   read('deliveryTimeoutMs', ['delivery.timeout.ms', 'message.timeout.ms'], (timeout) => decimal(timeout) || Infinity)
   read('compression', ['compression.type', 'compression.codec'], (codec) => readCompression(sheet, codec))
   read('partitioner', ['partitioner', 'partitioner.class'], (partitioner) => readPartitioner(sheet, partitioner))
+  // As in Java, a partitioner that is named goes first.
+  if (options.partitioner === undefined)
+    read('partitioner', ['partitioner.ignore.keys'], (each) => (flag(each) ? 'sticky' : undefined))
+  const rackAware = sheet.take('partitioner.rack.aware')
+  if (rackAware && flag(rackAware)) {
+    read('clientRack', ['client.rack'], unquoted)
+    if (options.clientRack === undefined) throw badProperty(rackAware, 'needs client.rack')
+  }
+  read('telemetry', ['enable.metrics.push'], flag)
   read('maxInFlight', ['max.in.flight.requests.per.connection', 'max.in.flight'], (count) =>
     decimal(count) <= MAX_IN_FLIGHT ? decimal(count) : sheet.setAside(count, `The most is ${MAX_IN_FLIGHT}.`),
   )
@@ -74,13 +103,17 @@ function readCompression(sheet: Sheet, property: Property): Tuning['compression'
   const level = sheet.take(`compression.${codec}.level`, 'compression.level')
   // -1 asks for the codec's default, except under Java's name for zstd, where it is a level.
   if (!level || (decimal(level) === -1 && level.name !== 'compression.zstd.level')) return codec
-  return { codec, level: decimal(level) }
+  // Level 0 is zstd's default, and has gzip store its input as it is. librdkafka takes up to 12 for gzip, meaning its best.
+  if (decimal(level) === 0) return codec === 'gzip' ? 'none' : codec
+  const isBest = codec === 'gzip' && level.name === 'compression.level' && decimal(level) <= 12
+  return { codec, level: isBest ? Math.min(decimal(level), 9) : decimal(level) }
 }
 
 function readPartitioner(sheet: Sheet, property: Property): Tuning['partitioner'] {
   if (property.name === 'partitioner') return choice(property, PARTITIONERS)
   const className = unquoted(property).replace(/^org\.apache\.kafka\.clients\.producer\.(internals\.)?/, '')
   if (className === 'DefaultPartitioner') return 'murmur2'
+  if (className === 'UniformStickyPartitioner') return 'sticky'
   if (className === 'RoundRobinPartitioner') return 'round-robin'
   return sheet.setAside(
     property,

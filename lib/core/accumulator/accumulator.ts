@@ -27,6 +27,8 @@ const RECORDS_PER_CLOCK_READING = 64
 export interface AccumulatorListener {
   /** The partitions of a topic that the cluster has described already, as after a `ping`. Otherwise none. */
   knownPartitions(topic: string): readonly PartitionInfo[]
+  /** The ids of the brokers in `clientRack`. */
+  nearbyBrokers(): readonly number[]
   /** The queue has a new batch. */
   opened(queue: PartitionQueue): void
   /** The batch takes no more records. */
@@ -133,7 +135,7 @@ export class Accumulator {
 
   /** Takes the topic's partitions, and moves the records that waited for them there, in order. */
   route(topic: Topic, partitions: readonly PartitionInfo[]): void {
-    topic.describe(partitions)
+    topic.describe(partitions, this.#listener.nearbyBrokers())
     const { unrouted } = topic
     if (unrouted === null) return
     // A user's partitioner may send records from here. They join the end of this queue.

@@ -47,14 +47,14 @@ export function builtInPartition(topic: Topic, { key, keyBytes }: RecordFields, 
     if (topic.roundRobinTurn >= topic.available.length) topic.roundRobinTurn = 0
     return topic.available[topic.roundRobinTurn++]
   }
-  if (key === null) return NO_PARTITION
+  if (key === null || partitioner === 'sticky') return NO_PARTITION
   if (partitioner === 'fnv1a') return Math.abs(fnv1a(key, keyBytes)) % count
   // librdkafka takes an empty key for none.
   return keyBytes === 0 ? NO_PARTITION : crc32Ieee(key, 0, keyBytes) % count
 }
 
 export function sticksWithoutKey({ settings: { partitioner } }: Topic): boolean {
-  return partitioner === 'murmur2' || partitioner === 'crc32' || partitioner === 'fnv1a'
+  return typeof partitioner === 'string' && partitioner !== 'round-robin' && partitioner !== 'random'
 }
 
 /** KIP-794: a partition's chance falls with the batches that wait for it, so slower brokers get less. */

@@ -37,7 +37,7 @@ export class Topic {
   readonly settings: TopicSettings
   /** Empty until the cluster has described the topic. */
   partitions: readonly PartitionInfo[] = []
-  /** The partitions that have a leader, or all of them if none has. */
+  /** Where a record that no key places may go: the partitions led in `clientRack`, or else those with a leader, or else all. */
   available: readonly number[] = []
   /** Where records wait, in order, until `partitions` is known. */
   unrouted: PartitionQueue | null = new PartitionQueue(this, NO_PARTITION)
@@ -98,10 +98,11 @@ export class Topic {
     return queues.filter((queue) => queue !== undefined)
   }
 
-  describe(partitions: readonly PartitionInfo[]): void {
+  describe(partitions: readonly PartitionInfo[], nearbyBrokers: readonly number[]): void {
     const led = partitions.filter(({ leader }) => leader !== null)
+    const nearby = led.filter(({ leader }) => nearbyBrokers.includes(leader as number))
     this.partitions = partitions
-    this.available = (led.length > 0 ? led : partitions).map(({ partition }) => partition)
+    this.available = (nearby.length > 0 ? nearby : led.length > 0 ? led : partitions).map(({ partition }) => partition)
     if (this.sticky !== null && !this.available.includes(this.sticky.partition)) this.sticky = null
     while (this.#queues.length < partitions.length) this.#queues.push(this.#strays.get(this.#queues.length))
     for (const [partition, queue] of this.#strays) {

@@ -18,6 +18,7 @@ export interface ChannelListener {
   /** Whether any broker has ever answered this producer. */
   readonly everAnswered: boolean
   opened(connection: Connection): void
+  ready(connection: Connection): void
   closed(connection: Connection, fault: ProducerError | null): void
   answered(node: Node): void
   /** A connection that carried unacknowledged records has ended by itself. */
@@ -154,6 +155,7 @@ export class BrokerChannel {
       this.dialFailedAtMs = null
       this.#usesOldestApiVersions = false
       this.#runtime.metrics.countOn(this.node, 'connects')
+      this.#listener.ready(connection)
       this.#runtime.events.emit('connect', { broker: label, brokerId: id })
       this.#runtime.events.log('debug', `Connected to ${label}.`, { broker: label })
     },

@@ -31,6 +31,8 @@ export interface BrokersListener extends ContinuityListener {
   /** This broker may have hung up because it leads no longer. */
   hungUp(id: number): void
   wentOffline(): void
+  /** A connection has finished its handshake. */
+  connected(connection: Connection): void
   /** A fault that waiting cannot mend, such as a wrong password. */
   failed(error: ProducerError): void
 }
@@ -182,6 +184,10 @@ export class Brokers implements ChannelListener {
 
   opened(connection: Connection): void {
     this.#connections.add(connection)
+  }
+
+  ready(connection: Connection): void {
+    this.#listener.connected(connection)
   }
 
   closed(connection: Connection, fault: ProducerError | null): void {

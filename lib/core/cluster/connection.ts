@@ -265,7 +265,7 @@ export class Connection {
     this.heardAtMs = scheduler.nowMs
     this.#heardAtWallClockMs = host.wallClockMs()
     this.roundTripMs = Math.min(this.roundTripMs, scheduler.nowMs - sentAtMs)
-    this.#runtime.metrics.requestAnswered(this.node, scheduler.nowMs - sentAtMs)
+    this.#runtime.metrics.requestAnswered(this.node, api.key, scheduler.nowMs - sentAtMs, response.throttleTimeMs)
     if (response.throttleTimeMs > 0) this.#throttle(response.throttleTimeMs, version >= api.firstClientThrottleVersion)
     if (this.state !== 'connecting') {
       this.stage = 'work'

@@ -163,9 +163,12 @@ function logIn({ scheduler }: Runtime, wire: Wire, login: Login, agreement: Agre
         agreed = { ...agreement, sessionMs: response.sessionLifetimeMs, sessionStartMs }
         reply(response.authBytes)
       } else {
-        const remedy = 'Check the credentials in the sasl option.'
+        // Amazon MSK limits how fast a broker takes new connections, and says so as a failed login.
+        const retriable = /too many connects/i.test(response.errorMessage ?? '')
+        const remedy = retriable ? 'It will be tried again.' : 'Check the credentials in the sasl option.'
+        const details = { code: 'AUTHENTICATION_FAILED', ...(retriable && { retriable }) } as const
         const quoting = (words: string | null): ProducerError =>
-          brokerError(node.label, 'the login', response.errorCode, words, remedy, { code: 'AUTHENTICATION_FAILED' })
+          brokerError(node.label, 'the login', response.errorCode, words, remedy, details)
         bareRefusal = quoting(null)
         wire.loginRefused = true
         reply(quoting(response.errorMessage))

@@ -25,6 +25,8 @@ export class MetadataCache implements IdCheckListener {
   askedAtMs = Number.NEGATIVE_INFINITY
   /** Why the last request brought nothing. */
   lastFault: ProducerError | null = null
+  /** The ids of the brokers in `clientRack`. */
+  nearbyBrokers: readonly number[] = []
   readonly #runtime: Runtime
   readonly #brokers: Brokers
   readonly #wanted = new Set<TopicMetadata>()
@@ -179,6 +181,8 @@ export class MetadataCache implements IdCheckListener {
     this.askedAtMs = askedAtMs
     this.lastFault = null
     this.#backoff.succeed()
+    const nearby = response.brokers.filter(({ rack }) => rack !== null && rack === settings.clientRack)
+    this.nearbyBrokers = nearby.map(({ nodeId }) => nodeId)
     const replies = new Map(response.topics.map((topic) => [topic.name, topic]))
     const jitter = scheduler.jitter()
     const news = new Set<News>()

@@ -257,6 +257,7 @@ export class BrokerQueue {
     const sentAtMs = runtime.scheduler.nowMs
     this.#goesAlone = carriesSuspect || isProbe
     for (const { sequencer, batch } of draft.attempts) {
+      if (batch.attempts === 0) runtime.metrics.observer?.batchSent(Math.max(0, sentAtMs - batch.acceptedAtMs))
       sequencer.begin(batch)
       store.hold(batch)
       if (batch.borrowed?.isKept === false) this.#context.loans.lend(batch, connection)

@@ -67,7 +67,11 @@ export class DeadLetters {
         for (const { id } of (await this.#read(file)).entries) ids.add(id)
       }
       const added = records.filter(({ id }) => !ids.has(id))
-      if (added.length === 0) return added
+      if (added.length === 0) {
+        // The attempt that stored them may have ended between its rename and its sync.
+        await this.#context.files.syncFolder(this.#log.folder)
+        return added
+      }
       const entries = added.map(toEntry)
       const bytes = entries.reduce((sum, { fields }) => sum + entryBytes(fields, true), last?.bytes ?? 0)
       const fitsLast = last !== undefined && bytes <= FULL_FILE_BYTES && last.number > this.#sealedThrough

@@ -77,7 +77,7 @@ export async function runExactlyOnce(options: CampaignOptions) {
     const first = startBoth()
     await until('the table', () => db.query('TABLE outbox').catch(() => undefined))
     const linesStored = async () =>
-      (await readWithJava(kafka.directBrokers, lineTopic)).map(({ value }) => String(value))
+      (await readWithJava(kafka.directBrokers, lineTopic, { readCommitted: true })).map(({ value }) => String(value))
     await until('the first line', async () => (await linesStored()).length > 0)
     const writers = Promise.all([
       writeRows(await postgres.connect()),
@@ -95,7 +95,9 @@ export async function runExactlyOnce(options: CampaignOptions) {
     await until('the outbox to empty', async () => (await db.query('TABLE outbox')).rowCount === 0)
     await until('the last line', async () => (await linesStored()).includes(`${written.lines - 1} end`))
     await killAll(last, () => 1000)
-    const rows = (await readWithJava(kafka.directBrokers, rowTopic)).map(({ value }) => String(value))
+    const rows = (await readWithJava(kafka.directBrokers, rowTopic, { readCommitted: true })).map(({ value }) =>
+      String(value),
+    )
     return {
       ...weather,
       rotations: written.rotations,

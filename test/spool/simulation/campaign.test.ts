@@ -27,4 +27,8 @@ for (const file of ['intent', 'cursor', '.log']) {
   })
 }
 
+test('a record that was set aside just before a failed sync of its folder outlives a power cut', async () => {
+  assert.equal((await runSeed(124)).faults, [])
+})
+
 test.run()

@@ -128,7 +128,8 @@ export async function runSeed(seed: number, sabotage?: (world: SpoolWorld) => vo
       )
     )
       faults.push(`${topic} has ${firsts.length} of ${count}`)
-    if (differs([...new Set(setAside)], all.filter(isRefused))) faults.push(`${topic} has set aside ${setAside}`)
+    if (differs([...new Set(setAside)], all.filter(isRefused)))
+      faults.push(`${topic} has set aside ${setAside} of ${count}`)
     if (isExact && stored.length > firsts.length) faults.push(`${topic} has ${stored.length - firsts.length} repeats`)
     for (let key = 0; key < 5 && isExact; key++) {
       const ofKey = firsts.filter((number) => number % 5 === key)

@@ -41,7 +41,7 @@ export class KafkaCluster {
   }
 
   /** The addresses that a listener is bound to, in node order. All but the first two need `secure: true`. */
-  listener(name: 'PLAINTEXT' | 'DIRECT' | 'SSL' | 'SASL_PLAINTEXT' | 'SASL_SSL'): string[] {
+  listener(name: 'PLAINTEXT' | 'DIRECT' | 'SSL' | 'SASL_PLAINTEXT' | 'SASL_SSL' | `${string}-${string}`): string[] {
     if (!(name in this.#node(1).ports)) throw new Error(`The ${name} listener needs startKafka({ secure: true })`)
     return this.#parts.nodes.map(({ ports }) => `127.0.0.1:${ports[name]}`)
   }

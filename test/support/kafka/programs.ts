@@ -6,7 +6,8 @@ import { runProgram } from './processes.ts'
 
 interface Source {
   command: string
-  conda: string[]
+  conda?: string[]
+  /** Package names, with spaces between them. */
   debian?: string
   /** Debian's package of a program that conda-forge lacks. It is only unpacked, as installing it would start a server. */
   unpacked?: string
@@ -22,11 +23,12 @@ const SOURCES = {
   mvn: { command: 'mvn', conda: ['maven'], debian: 'maven' },
   openssl: { command: 'openssl', conda: ['openssl'], debian: 'openssl' },
   kcat: { command: 'kcat', conda: ['kafkacat'], debian: 'kcat' },
-  promtool: { command: 'promtool', conda: [], unpacked: 'prometheus' },
-  initdb: { command: 'initdb', conda: [], debian: 'postgresql', folders: versionsIn('/usr/lib/postgresql') },
+  promtool: { command: 'promtool', unpacked: 'prometheus' },
+  initdb: { command: 'initdb', debian: 'postgresql', folders: versionsIn('/usr/lib/postgresql') },
   node24: { command: 'node', conda: ['nodejs=24'], accepts: (path) => versionText(path, '-v').startsWith('v24.') },
   bun: { command: 'bun', conda: ['bun'] },
   deno: { command: 'deno', conda: ['deno'] },
+  kdc: { command: 'kadmin.local', debian: 'krb5-kdc krb5-admin-server krb5-user libkrb5-dev g++ make python3' },
 } satisfies Record<string, Source>
 
 /** A program that some tests need. `java` is a JDK, 17 or later. */
@@ -62,13 +64,14 @@ export async function installProgram(name: Program): Promise<string> {
   const { conda, debian, unpacked }: Source = SOURCES[name]
   if (findProgram(name)) return program(name)
   if (unpacked) await unpackFromDebian(name, unpacked)
-  else if (conda.length > 0 && onPath('micromamba').length > 0) {
+  else if (conda && onPath('micromamba').length > 0) {
     await installFromConda(name, conda)
   } else if (debian && onPath('apt-get').length > 0 && process.getuid?.() === 0) {
+    process.env.DEBIAN_FRONTEND = 'noninteractive'
     await runProgram('apt-get', ['update', '-q'])
-    await runProgram('apt-get', ['install', '-qy', '--no-install-recommends', debian])
+    await runProgram('apt-get', ['install', '-qy', '--no-install-recommends', ...debian.split(' ')])
   } else {
-    throw new Error(`Cannot install ${name}: put it or micromamba on the PATH`)
+    throw new Error(`Cannot install ${name}: put it ${conda ? 'or micromamba ' : `(Debian's ${debian}) `}on the PATH`)
   }
   found.delete(name)
   return program(name)

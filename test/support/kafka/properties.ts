@@ -17,12 +17,15 @@ export function brokerProperties(placement: Placement, quorum: Quorum, brokerCou
   const { id, ports, advertisedPort, controllerPort } = placement
   const replicas = Math.min(3, brokerCount)
   const listening = 'voters' in quorum ? { ...ports, CONTROLLER: controllerPort } : ports
-  const protocols = Object.keys(listening).map((name) => `${name}:${/SSL|SASL/.test(name) ? name : 'PLAINTEXT'}`)
+  const protocols = Object.keys(listening).map(
+    (name) => `${name}:${/SSL|SASL/.test(name) ? name.split('-')[0] : 'PLAINTEXT'}`,
+  )
   return {
     listeners: listenerList(listening),
     'advertised.listeners': listenerList({ ...ports, PLAINTEXT: advertisedPort }),
     'listener.security.protocol.map': protocols.join(),
     'inter.broker.listener.name': 'DIRECT',
+    'broker.rack': `rack-${id}`,
     'default.replication.factor': replicas,
     'min.insync.replicas': Math.min(2, replicas),
     'offsets.topic.replication.factor': replicas,

@@ -23,12 +23,16 @@ export interface KafkaOptions {
   properties?: Properties
   /** Adds the TLS and SASL listeners and all of `SECURE`. Needs 3.9 or later. */
   secure?: boolean
+  /** More listeners, each named after its protocol, as in `SSL-MUTUAL`. Their settings go in `properties`. */
+  listeners?: string[]
   /** The transaction protocol. By default 2 from Kafka 4.0; older releases have only 1. */
   transactionVersion?: 1 | 2
   /** Given the port that a plain listener binds, gives the port to advertise: that of a proxy before it. */
   advertisedPort?(nodeId: number, port: number): number | Promise<number>
   /** Replaces the flags that favour a quick start over speed. */
   jvmFlags?: string[]
+  /** Replaces the broker's class path, to add a plug-in. `compileJava` gives one. */
+  classPath?: string
 }
 
 /** Starts real Apache Kafka on free loopback ports. It ends with `stop()`, or else with this process. */
@@ -40,7 +44,7 @@ export async function startKafka(options: KafkaOptions = {}): Promise<KafkaClust
   if (transactionVersion === 2 && !hasTransactionsV2) throw new Error(`Kafka ${version} has no transactions v2`)
 
   const { path: folder, remove: removeFiles } = scratchFolder()
-  const java = await javaCommand(version, folder, options.jvmFlags ?? QUICK_JVM)
+  const java = await javaCommand(version, folder, options.jvmFlags ?? QUICK_JVM, options.classPath)
   const certificates = secure ? await makeCertificates(folder) : undefined
   const placements: Placement[] = []
   for (let id = 1; id <= brokers; id++) placements.push(await place(id, options))
@@ -104,14 +108,20 @@ export async function sharedKafka(): Promise<SharedKafka> {
   return { brokers: cluster.brokers, createTopic: (options) => cluster.createTopic(options) }
 }
 
-async function place(id: number, { secure, advertisedPort }: KafkaOptions): Promise<Placement> {
+async function place(id: number, { secure, listeners = [], advertisedPort }: KafkaOptions): Promise<Placement> {
   const ports: Record<string, number> = {}
-  for (const name of ['PLAINTEXT', 'DIRECT', ...(secure ? SECURE_LISTENERS : [])]) ports[name] = await freePort()
+  for (const name of ['PLAINTEXT', 'DIRECT', ...(secure ? SECURE_LISTENERS : []), ...listeners])
+    ports[name] = await freePort()
   const advertised = (await advertisedPort?.(id, ports.PLAINTEXT)) ?? ports.PLAINTEXT
   return { id, ports, advertisedPort: advertised, controllerPort: await freePort() }
 }
 
-async function javaCommand(version: KafkaVersion, folder: string, flags: string[]): Promise<string[]> {
+async function javaCommand(
+  version: KafkaVersion,
+  folder: string,
+  flags: string[],
+  classPath?: string,
+): Promise<string[]> {
   const log4j = join(folder, 'log4j.properties')
   const logging = {
     'log4j.rootLogger': 'WARN,out',
@@ -126,7 +136,7 @@ async function javaCommand(version: KafkaVersion, folder: string, flags: string[
     `-Dlog4j.configuration=file:${log4j}`,
     '-Dorg.slf4j.simpleLogger.defaultLogLevel=warn',
     '-cp',
-    join(await kafkaJars(version), '*'),
+    classPath ?? join(await kafkaJars(version), '*'),
   ]
 }
 

@@ -1,0 +1,1 @@
+export { type KerberosOptions, kerberos } from './gssapi.ts'
