@@ -81,8 +81,8 @@ const OTHERS: Record<string, [accepted: unknown[], refused: unknown[]]> = {
     ['brotli', 1, true, null, [], {}],
   ],
   partitioner: [
-    ['murmur2', 'crc32', 'fnv1a', 'round-robin', 'random', () => 0],
-    ['sticky', 0, {}],
+    ['murmur2', 'crc32', 'fnv1a', 'round-robin', 'random', 'sticky', () => 0],
+    ['uniform', 0, {}],
   ],
   whenOffline: [
     ['buffer', 'fail'],
@@ -108,6 +108,12 @@ const OTHERS: Record<string, [accepted: unknown[], refused: unknown[]]> = {
   serializers: [
     [{}, { key: String, value: String }],
     [String, { value: 'json' }, { values: String }],
+  ],
+  checkpointTopic: [['marks'], ['no spaces', 17]],
+  clientRack: [['eu-1a'], [17, null]],
+  telemetry: [
+    [true, false],
+    ['false', 0],
   ],
   transactionalId: [['billing'], ['', 17, null]],
   tls: [

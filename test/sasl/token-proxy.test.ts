@@ -23,9 +23,11 @@ async function openProxy(tokenUrl: string, login?: string) {
   }).on('connect', ({ url, headers }, near) => {
     seen.push(`CONNECT ${url}`)
     near.on('error', () => {})
-    if (headers['proxy-authorization'] !== (login && `Basic ${btoa(login)}`)) return near.end('HTTP/1.1 407 No\r\n\r\n')
+    if (headers['proxy-authorization'] !== (login && `Basic ${btoa(login)}`))
+      return near.resume().end('HTTP/1.1 407 No\r\n\r\n')
     const far = connect(port, '127.0.0.1', () => near.write('HTTP/1.1 200 OK\r\n\r\n')).on('error', () => {})
     near.pipe(far).pipe(near)
+    far.on('close', () => near.resume())
   })
   await once(proxy.listen(0, '127.0.0.1'), 'listening')
   atCleanUp(() => new Promise((resolve) => proxy.close(resolve)))
