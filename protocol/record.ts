@@ -148,7 +148,7 @@ function copyStart(source: Uint8Array, length: number, target: Buffer, at: numbe
 
 /** Reads back records that {@link writeRecord} wrote. It trusts them, and its results are views of `bytes`. */
 export function readRecords(bytes: Buffer, count: number, baseTimestampMs: number): RecordFields[] {
-  const cursor = new Cursor(bytes)
+  const cursor = new RecordCursor(bytes)
   return Array.from({ length: count }, () => {
     const record = new RecordFields()
     const end = cursor.varint() + cursor.at
@@ -169,11 +169,12 @@ export function readRecords(bytes: Buffer, count: number, baseTimestampMs: numbe
 
 /** The headers of a record from {@link readRecords}, in order. */
 export function readHeaders(record: RecordFields): [string, Buffer | null][] {
-  const cursor = new Cursor(record.headers as Buffer)
+  const cursor = new RecordCursor(record.headers as Buffer)
   return Array.from({ length: record.headerCount }, () => [String(cursor.sized()), cursor.sized()])
 }
 
-class Cursor {
+/** Reads the fields of records. It checks no bounds. */
+export class RecordCursor {
   readonly #bytes: Buffer
   at = 0
 

@@ -1,3 +1,4 @@
+export { Description, describeConfigs } from './describe.ts'
 export { type Drift, type EnsuredTopics, ensureTopics } from './ensure-topics.ts'
 export { type CommittedOffset, readOffsets } from './offsets.ts'
 export { AdminSession } from './session.ts'

@@ -7,7 +7,8 @@ import { Producer, type ProducerOptions } from '../index.ts'
 import { createMechanism } from '../sasl/index.ts'
 import { CommandError, EXIT, usageError } from './exit.ts'
 import { type Io, unlessAborted } from './io.ts'
-import { inPropertyTerms, type Settings } from './settings.ts'
+import { inOwnTerms } from './own-terms.ts'
+import type { Settings } from './settings.ts'
 import type { Terminal } from './terminal.ts'
 
 export const DOCTOR_ADVICE = '`millrace doctor` with the same settings can say more.'
@@ -21,7 +22,7 @@ export function createProducer(options: ProducerOptions, terminal: Terminal, isF
   let latest = ''
   // Once for each kind in a row: an outage is many retries.
   const tell = (kind: string, message: string): void => {
-    if (kind !== latest) terminal.note(inPropertyTerms(message))
+    if (kind !== latest) terminal.note(inOwnTerms(message))
     latest = kind
   }
   producer.on('offline', ({ error }) => {
@@ -49,7 +50,7 @@ export async function reachTopic(producer: Producer, topic: string, io: Io): Pro
     await producer.close({ timeoutMs: 0 })
     if (!(error instanceof ProducerError)) throw error
     const advice = error.code === 'CONNECTION_FAILED' ? ` ${DOCTOR_ADVICE}` : ''
-    throw new CommandError(EXIT.unavailable, `${inPropertyTerms(error.message)}\nNothing was sent.${advice}`)
+    throw new CommandError(EXIT.unavailable, `${inOwnTerms(error.message)}\nNothing was sent.${advice}`)
   }
 }
 

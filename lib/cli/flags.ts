@@ -1,6 +1,7 @@
 import { parseArgs } from 'node:util'
 import { nearestName } from '../config/nearest-name.ts'
 import { usageError } from './exit.ts'
+import { answerToWord } from './other-tools.ts'
 import { formatCount, quoted } from './units.ts'
 
 export interface Flag {
@@ -8,6 +9,8 @@ export interface Flag {
   /** What the help calls its value. Absent for a switch. */
   readonly value?: string
   readonly repeats?: boolean
+  /** Other tools' long names for it, which the help leaves out. */
+  readonly aliases?: readonly string[]
   readonly help: string
 }
 
@@ -20,23 +23,26 @@ export class Flags<Name extends string = string> {
   readonly operands: string[] = []
   readonly #given = new Map<string, string[]>()
 
-  constructor(args: readonly string[], table: FlagTable<Name>) {
+  constructor(args: readonly string[], table: FlagTable<Name>, command?: string) {
     const known = new Map<string, Flag>(Object.entries(table))
+    const names = new Map([...known].flatMap(([name, { aliases = [] }]) => aliases.map((alias) => [alias, name])))
     const options = Object.fromEntries(
-      Array.from(known, ([name, { short, value }]) => [
-        name,
-        { type: value ? ('string' as const) : ('boolean' as const), ...(short && { short }) },
-      ]),
+      [...known].flatMap(([name, { short, value, aliases = [] }]) => {
+        const type = value ? ('string' as const) : ('boolean' as const)
+        return [[name, { type, ...(short && { short }) }], ...aliases.map((alias) => [alias, { type }])]
+      }),
     )
     // Not strict, as its messages would suggest nothing and `-p -1` would be refused.
     for (const token of parseArgs({ args: [...args], options, strict: false, tokens: true }).tokens) {
       if (token.kind === 'positional') this.operands.push(token.value)
       if (token.kind !== 'option') continue
-      const { name, rawName, value, inlineValue } = token
+      const { rawName, value, inlineValue } = token
+      const name = names.get(token.name) ?? token.name
       const flag = known.get(name)
       if (flag === undefined) {
         const nearest = name.length > 1 && nearestName(name, known.keys())
-        throw usageError(`There is no flag ${rawName.slice(0, 60)}.${nearest ? ` Did you mean --${nearest}?` : ''}`)
+        const answer = answerToWord(rawName, command) ?? (nearest ? `Did you mean --${nearest}?` : '')
+        throw usageError(`There is no flag ${rawName.slice(0, 60)}. ${answer}`.trimEnd())
       }
       if (flag.value && (value === undefined || (!inlineValue && /^--?[a-z]/i.test(value)))) {
         throw usageError(`${rawName} needs a value: ${rawName} ${flag.value}.`)

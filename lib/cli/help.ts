@@ -14,6 +14,7 @@ ${Array.from(commands, ([name, { summary }]) => `  ${name.padEnd(13)}${summary}`
 
 Examples:
   echo hello | millrace produce -b localhost:9092 -t greetings
+  millrace tail -b localhost:9092 -t greetings
   millrace doctor -F client.properties -t orders
 
 Exit codes:

@@ -1,8 +1,9 @@
 import type { Readable } from 'node:stream'
 import { isatty } from 'node:tty'
+import { EXIT } from './exit.ts'
 
 export interface Output {
-  write(text: string, done?: (error?: Error | null) => void): unknown
+  write(text: string | Uint8Array, done?: (error?: Error | null) => void): unknown
   readonly isTTY?: boolean
   readonly columns?: number
 }
@@ -37,11 +38,17 @@ export function processIo(): Io {
   }
   for (const signal of signals) process.on(signal, onSignal)
   // A reader that has left, as `head` does, is no reason to drop the records that are on their way.
-  for (const output of [process.stdout, process.stderr]) {
-    output.on('error', (error: NodeJS.ErrnoException) => {
-      if (error.code !== 'EPIPE') throw error
+  let hasLostOutput = false
+  process.stdout.on('error', ({ code, message }: NodeJS.ErrnoException) => {
+    if (code === 'EPIPE' || hasLostOutput) return
+    hasLostOutput = true
+    process.stderr.write(`millrace: Cannot write to standard output, so what it holds is incomplete. ${message}\n`)
+    process.once('exit', () => {
+      process.exitCode ||= EXIT.failed
     })
-  }
+  })
+  // There is nowhere left to say so.
+  process.stderr.on('error', () => {})
   return {
     stdin: { fd: 0, isTTY: isatty(0), open: () => process.stdin },
     stdout: process.stdout,

@@ -8,16 +8,19 @@ import { doctor } from './commands/doctor.ts'
 import { perf } from './commands/perf.ts'
 import { produce } from './commands/produce.ts'
 import { spool } from './commands/spool.ts'
+import { tail } from './commands/tail.ts'
+import { topics } from './commands/topics.ts'
 import { CommandError, EXIT, type ExitCode, usageError } from './exit.ts'
 import { Flags } from './flags.ts'
 import { commandHelp, mainHelp } from './help.ts'
 import type { Io } from './io.ts'
-import { inPropertyTerms } from './settings.ts'
+import { answerToWord } from './other-tools.ts'
+import { inOwnTerms } from './own-terms.ts'
 import { Terminal } from './terminal.ts'
 import { quoted } from './units.ts'
 
 export const COMMANDS: ReadonlyMap<string, Command> = new Map(
-  Object.entries({ produce, doctor, conformance, perf, broker, spool }),
+  Object.entries({ produce, tail, topics, doctor, conformance, perf, broker, spool }),
 )
 
 const COMMON_FLAGS = {
@@ -33,9 +36,10 @@ export async function runCli(args: readonly string[], io: Io): Promise<ExitCode>
   // Until the flags are read, so that a script gets a mistake in them as JSON too.
   let terminal = new Terminal(io, { json: args.includes('--json') })
   try {
-    if (command === undefined) return withoutCommand(name, io)
-    const table = { ...command.flags, ...COMMON_FLAGS }
-    const flags = new Flags<string>(rest, table)
+    if (command === undefined) return withoutCommand(name, rest, io)
+    // The common flags come last in the help, and a command may describe one its own way.
+    const table = { ...command.flags, ...COMMON_FLAGS, ...command.flags }
+    const flags = new Flags<string>(rest, table, name)
     if (flags.has('help')) {
       io.stdout.write(commandHelp(name, command, table, io.stdout.columns))
       return EXIT.ok
@@ -54,17 +58,21 @@ export async function runCli(args: readonly string[], io: Io): Promise<ExitCode>
   }
 }
 
-function withoutCommand(word: string | undefined, io: Io): ExitCode {
+function withoutCommand(word: string | undefined, rest: readonly string[], io: Io): ExitCode {
   if (word === undefined) {
     io.stderr.write(mainHelp(COMMANDS))
     return EXIT.usage
   }
   if (word === '--help' || word === '-h') io.stdout.write(mainHelp(COMMANDS))
   else if (word === '--version' || word === '-V') io.stdout.write(`${SOFTWARE.softwareVersion}\n`)
-  else if (word.startsWith('-')) throw usageError('The command comes first, as in: millrace produce -b HOST -t TOPIC')
-  else {
+  else if (word.startsWith('-')) {
+    const mode = [word, ...rest].find((each) => /^-[CLPQG]$/.test(each))
+    const answer = mode === undefined ? ', as in: millrace produce -b HOST -t TOPIC' : `. ${answerToWord(mode)}`
+    throw usageError(`The command comes first${answer}`)
+  } else {
     const nearest = nearestName(word, COMMANDS.keys())
-    throw usageError(`There is no command ${quoted(word)}.${nearest ? ` Did you mean ${nearest}?` : ''}`)
+    const answer = answerToWord(word) ?? (nearest ? `Did you mean ${nearest}?` : '')
+    throw usageError(`There is no command ${quoted(word)}. ${answer}`.trimEnd())
   }
   return EXIT.ok
 }
@@ -72,5 +80,5 @@ function withoutCommand(word: string | undefined, io: Io): ExitCode {
 function toCommandError(thrown: unknown): CommandError {
   if (thrown instanceof CommandError) return thrown
   if (!(thrown instanceof ProducerError)) throw thrown
-  return new CommandError(thrown.code === 'INVALID_CONFIG' ? EXIT.usage : EXIT.failed, inPropertyTerms(thrown.message))
+  return new CommandError(thrown.code === 'INVALID_CONFIG' ? EXIT.usage : EXIT.failed, inOwnTerms(thrown.message))
 }

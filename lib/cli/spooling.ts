@@ -2,7 +2,8 @@ import { Producer } from '../index.ts'
 import type { Spool } from '../spool/index.ts'
 import { createProducer } from './connect.ts'
 import { CommandError, EXIT } from './exit.ts'
-import { inPropertyTerms, type Settings } from './settings.ts'
+import { inOwnTerms } from './own-terms.ts'
+import type { Settings } from './settings.ts'
 import type { Terminal } from './terminal.ts'
 import { formatCount, plural } from './units.ts'
 
@@ -56,7 +57,7 @@ export class Spooling {
         producer,
         maxBytes,
         onRejected(_record, { message }) {
-          if (result.setAside++ === 0) terminal.error(`A record is set aside. ${inPropertyTerms(message)}`)
+          if (result.setAside++ === 0) terminal.error(`A record is set aside. ${inOwnTerms(message)}`)
         },
         onUndecided({ records }) {
           terminal.warn(
@@ -83,7 +84,7 @@ export class Spooling {
   /** Why nothing more will be delivered, as when another process has taken the transactional id. */
   get finalFault(): string | null {
     if (this.#producer.state !== 'stopped') return null
-    return Object.values(this.spool.stats().topics).find(({ fault }) => fault !== null)?.fault?.message ?? null
+    return firstFault(this.spool) ?? null
   }
 
   progress(): string {
@@ -105,7 +106,7 @@ export class Spooling {
     // Whatever ends the wait, the records are on disk, and `stats` has the count and the cause.
     await spool.flush({ signal: AbortSignal.any([stop, stalled.signal]) }).catch(() => {})
     clearInterval(watch)
-    this.#fault = Object.values(spool.stats().topics).find(({ fault }) => fault !== null)?.fault?.message
+    this.#fault = firstFault(spool)
     try {
       await spool.close()
     } finally {
@@ -122,7 +123,7 @@ export class Spooling {
     this.#terminal.print(`${plural(delivered, 'record')} reached Kafka.`)
     if (setAside > 0) this.#terminal.error(`${plural(setAside, 'record')} set aside. See: ${command} --list`)
     if (pending === 0) return
-    const cause = this.#fault === undefined ? '' : ` ${inPropertyTerms(this.#fault)}`
+    const cause = this.#fault === undefined ? '' : ` ${inOwnTerms(this.#fault)}`
     this.#terminal.error(`${plural(pending, 'record')} left in the spool.${cause}\nTo deliver later: ${command} --send`)
   }
 }
@@ -137,5 +138,10 @@ export async function changeLocally<Result>(dir: string, change: (spool: Spool) 
 }
 
 export function unusable(error: unknown): CommandError {
-  return new CommandError(EXIT.unavailable, (error as Error).message)
+  return new CommandError(EXIT.unavailable, inOwnTerms((error as Error).message))
+}
+
+function firstFault(spool: Spool): string | undefined {
+  const message = Object.values(spool.stats().topics).find(({ fault }) => fault !== null)?.fault?.message
+  return message && inOwnTerms(message)
 }

@@ -28,7 +28,16 @@ export class Terminal {
 
   /** The whole result, for scripts: one line. */
   printJson(result: object): void {
-    if (this.style === 'json') this.#write('stdout', JSON.stringify(result))
+    if (this.style === 'json') this.#write('stdout', toJsonLine(result))
+  }
+
+  /** Part of the result, in columns. Rows are never wrapped. */
+  printTable(rows: readonly (readonly (string | number)[])[]): void {
+    if (this.style !== 'text' || rows.length === 0) return
+    const cells = rows.map((row) => row.map((cell) => visible(String(cell))))
+    const widths = cells[0].map((_, column) => cells.reduce((most, row) => Math.max(most, row[column].length), 0))
+    const lines = cells.map((row) => row.map((cell, column) => cell.padEnd(widths[column])).join('  '))
+    this.#write('stdout', lines.map((line) => line.trimEnd()).join('\n'))
   }
 
   /** Something that may be wrong, and does not stop the command. */
@@ -83,6 +92,24 @@ export class Terminal {
 /** Messages quote files and brokers, whose control characters must not reach a terminal. */
 export function printable(text: string): string {
   return text.replace(/(?![\n\t])\p{Cc}/gu, '\ufffd')
+}
+
+/** What moves the cursor, commands a terminal, or reorders the text around it. */
+const UNSAFE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu
+const SHORT_ESCAPES: Readonly<Record<string, string>> = { '\n': '\\n', '\r': '\\r', '\t': '\\t' }
+
+function toEscape(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`
+}
+
+/** A record's text on one line, with what is unsafe spelt out. */
+export function visible(text: string): string {
+  return text.replace(UNSAFE, (character) => SHORT_ESCAPES[character] ?? toEscape(character))
+}
+
+/** `JSON.stringify` leaves some control characters as they are. */
+export function toJsonLine(value: object): string {
+  return JSON.stringify(value).replace(UNSAFE, toEscape)
 }
 
 /** Breaks text between words. A word that is wider than `width` gets a line to itself. */

@@ -1,4 +1,5 @@
 // kafkajs's error classes. Each states its name, because a minifier renames the class.
+import { twins } from './error-twins.ts'
 
 /** The options of a `KafkaJSError`. */
 export interface KafkaJSErrorMetadata {
@@ -26,6 +27,14 @@ export class KafkaJSError extends Error {
   constructor(error: Error | string = '', { retriable = true, cause }: KafkaJSErrorMetadata = {}) {
     super(typeof error === 'string' ? error : error.message, cause && { cause })
     this.retriable = retriable
+    Object.setPrototypeOf(this, (twins.get(new.target) ?? new.target).prototype)
+  }
+
+  /** Where kafkajs is installed, errors are made as its classes, and its errors count as these. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    // biome-ignore lint/complexity/noThisInStatic: It is the subclass that was asked about.
+    const candidates = [this, twins.get(this)]
+    return candidates.some((each) => each && Object.prototype.isPrototypeOf.call(each.prototype, value as object))
   }
 }
 
@@ -116,7 +125,7 @@ export class KafkaJSSASLAuthenticationError extends KafkaJSNonRetriableError {
   override readonly name: string = 'KafkaJSSASLAuthenticationError'
 }
 
-/** `consumer()` or `admin()` was called. */
+/** `consumer()` or `admin()` was called, and kafkajs is not installed. */
 export class KafkaJSNotImplemented extends KafkaJSNonRetriableError {
   override readonly name: string = 'KafkaJSNotImplemented'
 }

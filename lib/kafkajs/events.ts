@@ -36,7 +36,7 @@ export type DisconnectEvent = InstrumentationEvent<null>
 export type RequestEvent = InstrumentationEvent<RequestFields & { duration: number; size: number }>
 /** A request was not answered within `requestTimeout`. */
 export type RequestTimeoutEvent = InstrumentationEvent<RequestFields>
-/** Never emitted: messages wait in batches, and requests do not queue. */
+/** A broker has answered a Produce request. `queueSize` is how many batches are still waiting for it, or on their way. */
 export type RequestQueueSizeEvent = InstrumentationEvent<{ broker: string; clientId: string; queueSize: number }>
 
 /** Each event's type, by name. */
@@ -49,7 +49,7 @@ export interface ProducerEventMap {
   'producer.network.request': RequestEvent
   /** A request was not answered in time. */
   'producer.network.request_timeout': RequestTimeoutEvent
-  /** Never emitted. */
+  /** A broker has answered, and so many batches are left for it. */
   'producer.network.request_queue_size': RequestQueueSizeEvent
 }
 
@@ -90,8 +90,19 @@ export class Instrumentation {
 
   watch(producer: MillraceProducer): void {
     producer.on('request', (request) => {
-      if (this.#listeners.size > 0) this.#relay(request)
+      if (this.#listeners.size === 0) return
+      this.#relay(request)
+      if (request.api === 'Produce') this.#tellQueueSize(producer, request.broker)
     })
+  }
+
+  #tellQueueSize(producer: MillraceProducer, broker: string): void {
+    if (![...this.#listeners].some(({ name }) => name === EVENTS.REQUEST_QUEUE_SIZE)) return
+    const { topics, brokers } = producer.stats()
+    const queueSize = Object.values(topics)
+      .flatMap(({ partitions }) => Object.values(partitions))
+      .reduce((sum, { leader, queueDepth }) => sum + (leader === brokers[broker]?.id ? queueDepth : 0), 0)
+    this.emit(EVENTS.REQUEST_QUEUE_SIZE, { broker, clientId: this.#clientId, queueSize })
   }
 
   #relay(request: MillraceRequestEvent): void {

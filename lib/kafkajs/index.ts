@@ -1,7 +1,10 @@
+import { loadOptionalPeer } from '../sasl/optional-peer.ts'
 import { CompressionCodecs, CompressionTypes } from './compression.ts'
 import * as errors from './errors.ts'
+import { type Client, joinLibrary, type Library, throughWrappers } from './library.ts'
 import { createLogger, type Logger, logLevel } from './logger.ts'
 import { Partitioners } from './partitioners.ts'
+import type { Admin, AdminConfig, Consumer, ConsumerConfig } from './peer-types.ts'
 import { createProducer } from './producer.ts'
 import type { KafkaConfig, Producer, ProducerConfig } from './types.ts'
 
@@ -18,37 +21,57 @@ import type { KafkaConfig, Producer, ProducerConfig } from './types.ts'
 export class Kafka {
   readonly #config: KafkaConfig
   readonly #logger: Logger
+  /** kafkajs's own, if it is installed. It opens nothing by itself. */
+  readonly #client: Client | undefined
 
   constructor(config: KafkaConfig) {
     this.#config = { ...config }
-    this.#logger = createLogger(config.logLevel, config.logCreator)
+    const library = installedLibrary()
+    this.#client = library && new library.Kafka(config)
+    this.#logger = this.#client?.logger() ?? createLogger(config.logLevel, config.logCreator)
   }
 
   /** A new producer. It opens nothing until `connect`. */
   producer(config: ProducerConfig = {}): Producer {
-    return createProducer(this.#config, config, this.#logger)
+    const producer = createProducer(this.#config, config, this.#logger)
+    return this.#client ? throughWrappers(this.#client.producer, this.#client, config, producer) : producer
   }
 
-  /** Throws: keep kafkajs for consumers. */
-  consumer(_config?: unknown): never {
-    throw keepKafkaJs('consumer')
+  /** kafkajs's own consumer. Throws unless kafkajs is installed. */
+  consumer(config?: ConsumerConfig): Consumer {
+    return this.#clientFor('consumer').consumer(config) as Consumer
   }
 
-  /** Throws: keep kafkajs for administration. */
-  admin(_config?: unknown): never {
-    throw keepKafkaJs('admin')
+  /** kafkajs's own admin client. Throws unless kafkajs is installed. */
+  admin(config?: AdminConfig): Admin {
+    return this.#clientFor('admin').admin(config) as Admin
   }
 
   /** The client's logger. */
   logger(): Logger {
     return this.#logger
   }
+
+  #clientFor(method: string): Client {
+    if (this.#client) return this.#client
+    throw new errors.KafkaJSNotImplemented(
+      `millrace/kafkajs only produces, and needs kafkajs for ${method}(). Install kafkajs. ` +
+        'In a bundle, keep importing kafkajs, and import millrace/kafkajs/register before it.',
+    )
+  }
 }
 
-function keepKafkaJs(method: string): Error {
-  return new errors.KafkaJSNotImplemented(
-    `millrace/kafkajs only produces. For ${method}(), keep kafkajs: give its Kafka class the same configuration.`,
-  )
+/** `null` once it is known to be absent. */
+let installed: Library | null | undefined
+
+function installedLibrary(): Library | undefined {
+  if (installed === undefined) {
+    const found = loadOptionalPeer('kafkajs') as Library | undefined
+    // A program may have made the name kafkajs stand for this module.
+    installed = found !== undefined && 'AssignerProtocol' in found ? found : null
+    if (installed !== null) joinLibrary(installed)
+  }
+  return installed ?? undefined
 }
 
 export * from './errors.ts'
@@ -63,6 +86,7 @@ export type {
   RequestTimeoutEvent,
 } from './events.ts'
 export type { LogEntry, Logger, LoggerEntryContent, logCreator } from './logger.ts'
+export type * from './peer-types.ts'
 export type * from './types.ts'
 export { CompressionCodecs, CompressionTypes, logLevel, Partitioners }
 

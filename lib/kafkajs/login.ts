@@ -2,6 +2,7 @@ import type { SaslContext, SaslOptions } from '../index.ts'
 import { KafkaJSSASLAuthenticationError } from './errors.ts'
 import type { Logger } from './logger.ts'
 import type { AuthenticationProviderArgs, Mechanism, SASLOptions } from './types.ts'
+import { loginName } from './wording.ts'
 
 const LENGTH_BYTES = 4
 
@@ -18,7 +19,8 @@ export function toSaslOptions(given: SASLOptions | Mechanism, logger: Logger): S
   }
   const sasl = { ...given, mechanism: name.toLowerCase() } as SASLOptions
   if (sasl.mechanism === 'oauthbearer') {
-    if (!sasl.oauthBearerProvider) throw missing(name, 'oauthBearerProvider')
+    if (!sasl.oauthBearerProvider)
+      throw missing('SASL OAUTHBEARER: Missing OAuth bearer token provider', 'oauthBearerProvider')
     const token = async () => {
       const { value, extensions } = await sasl.oauthBearerProvider()
       return { token: value, extensions }
@@ -27,13 +29,17 @@ export function toSaslOptions(given: SASLOptions | Mechanism, logger: Logger): S
   }
   if (sasl.mechanism === 'aws') {
     const required = ['authorizationIdentity', 'accessKeyId', 'secretAccessKey'] as const
-    for (const field of required) if (!sasl[field]) throw missing(name, field)
+    for (const field of required) if (!sasl[field]) throw missing(`SASL AWS-IAM: Missing ${field}`, field)
     const current = given as typeof sasl
     return inOneMessage(name, () => [...required.map((field) => current[field]), current.sessionToken ?? ''])
   }
   const { mechanism, username } = sasl
-  if (!/^(plain|scram-sha-(256|512))$/.test(mechanism)) throw missing(name, 'authenticationProvider')
-  if (!username || !sasl.password) throw missing(name, username ? 'password' : 'username')
+  if (!/^(plain|scram-sha-(256|512))$/.test(mechanism))
+    throw missing(`SASL ${name.toUpperCase()} mechanism is not supported by the client`, 'authenticationProvider')
+  if (!username || !sasl.password) {
+    const subject = mechanism === 'plain' ? 'SASL Plain' : loginName(given)
+    throw missing(`${subject}: Invalid username or password`, username ? 'password' : 'username')
+  }
   // kafkajs reads the password at each login, and programs rotate it by assignment.
   const password = (): string => (given as typeof sasl).password
   if (sasl.mechanism === 'plain' && sasl.authorizationIdentity) {
@@ -42,8 +48,8 @@ export function toSaslOptions(given: SASLOptions | Mechanism, logger: Logger): S
   return { mechanism, username, password }
 }
 
-function missing(mechanism: string, field: string): KafkaJSSASLAuthenticationError {
-  return new KafkaJSSASLAuthenticationError(`The SASL mechanism ${mechanism} needs sasl.${field}.`)
+function missing(opening: string, field: string): KafkaJSSASLAuthenticationError {
+  return new KafkaJSSASLAuthenticationError(`${opening}. Set sasl.${field}.`)
 }
 
 function inOneMessage(mechanism: string, fields: () => string[]): SaslOptions {

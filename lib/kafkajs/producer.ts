@@ -12,6 +12,7 @@ import { wrapTransaction } from './transaction.ts'
 import { translateError } from './translate-error.ts'
 import type { KafkaConfig, Producer, ProducerConfig, Transaction } from './types.ts'
 import type { Call } from './validate.ts'
+import { loginName } from './wording.ts'
 
 /** The members are closures, as in kafkajs, so a program may take them off the object. */
 export function createProducer(client: KafkaConfig, config: ProducerConfig, rootLogger: Logger): Producer {
@@ -27,6 +28,7 @@ export function createProducer(client: KafkaConfig, config: ProducerConfig, root
   const settings: SenderSettings = {
     isIdempotent,
     retry,
+    loginName: loginName(client.sasl),
     partitioner: createPartitioner(),
     placesKeysAsJava: placesKeysAsJava(createPartitioner),
   }
@@ -71,7 +73,7 @@ export function createProducer(client: KafkaConfig, config: ProducerConfig, root
         // Left open, it would probe the cluster for ever.
         await close()
       }
-      throw translateError(thrown, retry)
+      throw translateError(thrown, settings)
     }
   }
 
@@ -94,7 +96,7 @@ export function createProducer(client: KafkaConfig, config: ProducerConfig, root
     disconnecting ??= close().finally(() => {
       disconnecting = null
     })
-    await disconnecting.catch((thrown) => Promise.reject(translateError(thrown, retry)))
+    await disconnecting.catch((thrown) => Promise.reject(translateError(thrown, settings)))
     instrumentation.emit(EVENTS.DISCONNECT)
   }
 
@@ -122,7 +124,7 @@ export function createProducer(client: KafkaConfig, config: ProducerConfig, root
       return latestTransaction
     } catch (thrown) {
       latestTransaction = null
-      throw translateError(thrown, retry)
+      throw translateError(thrown, settings)
     }
   }
 

@@ -54,7 +54,8 @@ export class RetryPolicy {
 
 /** kafkajs checks no number, so programs pass it text from the environment, and that works there. */
 export function readAmount(name: string, given: unknown, fallback: number): number {
-  const amount = Number(given ?? fallback)
+  // What an unset variable gives, as it is or through `Number`.
+  const amount = given === '' || Number.isNaN(given) ? fallback : Number(given ?? fallback)
   if (amount >= 0) return amount
   throw new KafkaJSNonRetriableError(`${name} must be a number from 0, not ${String(given)}.`)
 }

@@ -1,7 +1,6 @@
 import type { Delivery, Producer as MillraceProducer, ProducerRecord as MillraceRecord, Scope } from '../index.ts'
-import type { RetryPolicy } from './retry.ts'
 import type { Topics } from './topics.ts'
-import { translateError, translateLookupError } from './translate-error.ts'
+import { type ErrorContext, translateError, translateLookupError } from './translate-error.ts'
 import type {
   CallOptions,
   Message,
@@ -21,9 +20,8 @@ export interface Destination {
   readonly topics: Topics
 }
 
-export interface SenderSettings {
+export interface SenderSettings extends ErrorContext {
   readonly isIdempotent: boolean
-  readonly retry: RetryPolicy
   readonly partitioner: (args: PartitionerArgs) => number
   /** Whether keyed messages can be left to Millrace's partitioner. */
   readonly placesKeysAsJava: boolean
@@ -35,10 +33,10 @@ export function createSender(
   destinationOf: (call: Call) => Destination,
   onFailure?: (error: Error) => void,
 ): Sender {
-  const { isIdempotent, retry, partitioner, placesKeysAsJava } = settings
+  const { isIdempotent, partitioner, placesKeysAsJava } = settings
 
   function fail(thrown: unknown): Promise<never> {
-    const error = translateError(thrown, retry)
+    const error = translateError(thrown, settings)
     onFailure?.(error)
     return Promise.reject(error)
   }
@@ -90,7 +88,7 @@ export function createSender(
   }
 
   function failLookup(thrown: unknown): Promise<never> {
-    return fail(translateLookupError(thrown, retry))
+    return fail(translateLookupError(thrown, settings))
   }
 
   // Not async functions, which would cost each call another promise and two more ticks.

@@ -4,6 +4,7 @@ import type { Logger } from './logger.ts'
 import { toSaslOptions } from './login.ts'
 import { MAX_TIMER_MS, type RetryPolicy, readAmount } from './retry.ts'
 import { toConnect } from './socket.ts'
+import { toTls } from './tls.ts'
 import type { KafkaConfig, ProducerConfig } from './types.ts'
 
 export const DEFAULT_CLIENT_ID = 'kafkajs'
@@ -37,8 +38,8 @@ export function toOptions(
   const { onProducer: _, ...own } = config.millrace ?? {}
   return {
     brokers,
-    clientId: client.clientId ?? DEFAULT_CLIENT_ID,
-    ...(socketFactory ? { connect: toConnect(socketFactory, ssl, connectTimeoutMs) } : { tls: ssl || undefined }),
+    clientId: String(client.clientId ?? DEFAULT_CLIENT_ID),
+    ...(socketFactory ? { connect: toConnect(socketFactory, ssl, connectTimeoutMs) } : { tls: toTls(ssl) }),
     sasl: sasl ? toSaslOptions(sasl, logger) : undefined,
     logger,
     connectTimeoutMs,

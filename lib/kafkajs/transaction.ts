@@ -32,7 +32,7 @@ export function wrapTransaction(
     try {
       await step()
     } catch (thrown) {
-      throw translateError(thrown, settings.retry)
+      throw translateError(thrown, settings)
     }
   }
 
@@ -55,7 +55,7 @@ export function wrapTransaction(
         ),
       }
     } catch (thrown) {
-      const error = translateError(thrown, settings.retry)
+      const error = translateError(thrown, settings)
       noteFailure(error)
       throw error
     }

@@ -14,7 +14,7 @@ export interface Call {
 
 export function readCall(given: CallOptions, isIdempotent: boolean): Call {
   const acks = Number(given.acks ?? -1)
-  const compression = given.compression ?? undefined
+  const compression = toCompression(given.compression)
   if (isIdempotent && acks !== -1) {
     throw new KafkaJSNonRetriableError(
       "Not requiring ack for all messages invalidates the idempotent producer's EoS guarantees",
@@ -27,10 +27,15 @@ export function readCall(given: CallOptions, isIdempotent: boolean): Call {
       new Error(`acks must be -1, 0 or 1, not ${String(given.acks)}.`),
     )
   }
-  if (compression !== undefined && (typeof compression !== 'number' || CODECS[compression] === undefined)) {
-    throw new KafkaJSNonRetriableError(`compression must be one of CompressionTypes, not ${String(compression)}.`)
-  }
   return { acks, compression }
+}
+
+/** Digits will do, as in kafkajs. */
+function toCompression(given: unknown): CompressionTypes | undefined {
+  if (given === undefined || given === null) return undefined
+  const type = typeof given === 'string' && /^\d$/.test(given) ? Number(given) : given
+  if (typeof type === 'number' && CODECS[type] !== undefined) return type as CompressionTypes
+  throw new KafkaJSNonRetriableError(`compression must be one of CompressionTypes, not ${String(given)}.`)
 }
 
 export function checkMessages({ topic, messages }: TopicMessages): void {

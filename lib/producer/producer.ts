@@ -60,6 +60,13 @@ export interface CloseOptions {
 
 const CALL_TIMEOUT_MS = 30_000
 
+let lifecycleOf: (producer: HostedProducer) => Lifecycle
+
+/** For the command, which asks a cluster more than the public API does. */
+export function adminSessionOf(producer: HostedProducer, timeoutMs: number): AdminSession {
+  return new AdminSession(lifecycleOf(producer), timeoutMs)
+}
+
 /** A producer on any host: Node's, or a simulation's. */
 export class HostedProducer<Key = Bytes, Value = Bytes>
   extends EventEmitter<ProducerEvents>
@@ -71,6 +78,10 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
   readonly #root: ScopeHandle<Key, Value>
   readonly #transactions: Transactions<Key, Value> | null
   #closing: Promise<void> | null = null
+
+  static {
+    lifecycleOf = (producer) => producer.#lifecycle
+  }
 
   constructor(options: ProducerOptions<Key, Value>, makeHost: (read: OptionReader, settings: Settings) => Host) {
     super()

@@ -6,9 +6,9 @@ const LZ4_HEADER = [0x04, 0x22, 0x4d, 0x18, 0x60, 0x40, 0x82]
 const LZ4_STORED_FLAG = 0x8000_0000
 const LZ4_END_MARK = 0
 /** The xerial stream's magic, its version and the oldest version that can read it. */
-export const SNAPPY_HEADER = [0x82, 0x53, 0x4e, 0x41, 0x50, 0x50, 0x59, 0, 0, 0, 0, 1, 0, 0, 0, 1]
+const SNAPPY_HEADER = [0x82, 0x53, 0x4e, 0x41, 0x50, 0x50, 0x59, 0, 0, 0, 0, 1, 0, 0, 0, 1]
 /** In both frames, each block follows its size. */
-export const BLOCK_SIZE_BYTES = 4
+const BLOCK_SIZE_BYTES = 4
 
 /** No frame of `rawBytes` is larger. This is Snappy's worst case, which covers LZ4's, plus headers and sizes. */
 export function maxFrameBytes(rawBytes: number): number {

@@ -1,7 +1,7 @@
 import { viewOf } from '../kernels/blocks.ts'
 import { kernelFor } from '../kernels/index.ts'
-import { loadLz4js, loadSnappyjs } from '../kernels/packages.cjs'
-import { BLOCK_SIZE_BYTES, compressToFrame, SNAPPY_HEADER } from './frames.ts'
+import { compressToFrame } from './frames.ts'
+import { readLz4Frame, readSnappyFrame } from './read-frames.ts'
 import { hasZstd, zlibCompress, zlibDecompress } from './zlib.ts'
 
 /** How a batch's records are compressed. */
@@ -26,7 +26,7 @@ export const CODEC_LEVELS: Readonly<Record<Codec, { readonly min: number; readon
 export function isCodecAvailable(codec: Codec): boolean {
   if (codec === 'none') return true
   if (codec === 'zstd') return hasZstd()
-  return typeof (codec === 'gzip' ? zlibCompress : codec === 'lz4' ? loadLz4js : loadSnappyjs) === 'function'
+  return typeof (codec === 'gzip' ? zlibCompress : readLz4Frame) === 'function'
 }
 
 /**
@@ -50,32 +50,18 @@ export function compressInPlace(
   return start + compressed.length
 }
 
-/** Gives back, in a new buffer, the `rawBytes` that Millrace compressed. Not hardened for others' frames. */
+/** Gives back, in a new buffer, the `rawBytes` that Millrace compressed. */
 export function decompress(codec: Codec, compressed: Uint8Array, rawBytes: number): Buffer {
-  const raw = decode(codec, Buffer.from(compressed.buffer, compressed.byteOffset, compressed.length), rawBytes)
+  const view = Buffer.from(compressed.buffer, compressed.byteOffset, compressed.length)
+  const raw = codec === 'none' ? Buffer.from(view) : decompressUpTo(codec, view, rawBytes)
   if (raw.length !== rawBytes) throw new Error(`${codec} data did not hold the ${rawBytes} bytes that were put in`)
   return raw
 }
 
-function decode(codec: Codec, compressed: Buffer, maxBytes: number): Buffer {
-  if (codec === 'none') return Buffer.from(compressed)
-  if (codec === 'lz4') return decodeLz4(compressed, maxBytes)
-  if (codec === 'snappy') return decodeSnappy(compressed, maxBytes)
+/** Reads what any client compressed, and throws rather than give more than `maxBytes`. */
+export function decompressUpTo(codec: Codec, compressed: Buffer, maxBytes: number): Buffer {
+  if (codec === 'none') return compressed
+  if (codec === 'lz4') return readLz4Frame(compressed, maxBytes)
+  if (codec === 'snappy') return readSnappyFrame(compressed, maxBytes)
   return zlibDecompress(codec, compressed, maxBytes)
-}
-
-function decodeLz4(frame: Buffer, maxBytes: number): Buffer {
-  // lz4js drops what does not fit, so one spare byte shows that there was too much.
-  const raw = Buffer.alloc(maxBytes + 1)
-  return raw.subarray(0, loadLz4js().decompressFrame(frame, raw))
-}
-
-function decodeSnappy(frame: Buffer, maxBytes: number): Buffer {
-  const pieces: Uint8Array[] = []
-  for (let at = SNAPPY_HEADER.length; at < frame.length; ) {
-    const blockAt = at + BLOCK_SIZE_BYTES
-    at = blockAt + frame.readUInt32BE(at)
-    pieces.push(loadSnappyjs().uncompress(frame.subarray(blockAt, at), maxBytes))
-  }
-  return Buffer.concat(pieces)
 }

@@ -61,7 +61,9 @@ function listBundles(links) {
     for (const entry of ENTRIES) {
       const plugin = links.plugin(entry.name === 'index' ? [] : [entry.source], `./core${extension}`, extension)
       if (entry.kind === 'public') add(entry.name, from(links.publicEntry(entry)), plugin)
-      else if (format === 'esm') add(entry.name, { entryPoints: [entry.source], ...shebangFor(entry) }, plugin)
+      else if (entry.kind === 'hook' && format === 'cjs') add(entry.name, { entryPoints: [entry.source] }, plugin)
+      else if (entry.kind === 'executable' && format === 'esm')
+        add(entry.name, { entryPoints: [entry.source], ...shebangFor(entry) }, plugin)
     }
   }
   return bundles

@@ -19,7 +19,7 @@ export function makeDeclarations() {
     const compilerOutput = emitDeclarations(emitted)
     const files = new Map()
     const faults = []
-    const entries = ENTRIES.filter(({ kind }) => kind === 'public').map(({ source }) => source.replace(/\.ts$/, ''))
+    const entries = ENTRIES.filter(({ kind }) => kind !== 'executable').map(({ source }) => source.replace(/\.ts$/, ''))
     const reached = new Set(entries)
     for (const module of reached) {
       const text = readText(`${emitted}/${module}.d.ts`)

@@ -1,9 +1,13 @@
-/** Each becomes dist/NAME.js and, unless it is the command, dist/NAME.cjs. All that `index` reaches is the core. */
+/**
+ * Each public one becomes dist/NAME.js and dist/NAME.cjs. The command is only the first, and a hook, which exports
+ * nothing, only the second. All that `index` reaches is the core.
+ */
 export const ENTRIES = [
   { name: 'index', source: 'lib/index.ts', kind: 'public' },
   { name: 'testing', source: 'lib/testing/index.ts', kind: 'public' },
   { name: 'spool', source: 'lib/spool/index.ts', kind: 'public' },
   { name: 'kafkajs', source: 'lib/kafkajs/index.ts', kind: 'public' },
+  { name: 'kafkajs-register', source: 'lib/kafkajs/register.ts', kind: 'hook' },
   { name: 'otel', source: 'lib/otel/index.ts', kind: 'public' },
   { name: 'schema-registry', source: 'lib/schema-registry/index.ts', kind: 'public' },
   { name: 'prometheus', source: 'lib/prometheus/index.ts', kind: 'public' },
@@ -21,10 +25,9 @@ export const PARTS = [
   { name: 'stores', sources: ['lib/config/stores/index.ts'] },
   {
     name: 'sasl',
-    sources: ['index', 'mechanism', 'assertion', 'proxy', 'aws-credentials', 'optional-peer'].map(
-      (name) => `lib/sasl/${name}.ts`,
-    ),
+    sources: ['index', 'mechanism', 'assertion', 'proxy', 'aws-credentials'].map((name) => `lib/sasl/${name}.ts`),
   },
+  { name: 'peers', sources: ['lib/sasl/optional-peer.ts'] },
   { name: 'gssapi', sources: ['lib/kerberos/gssapi.ts'] },
   { name: 'properties', sources: ['lib/config/properties/index.ts', 'lib/config/properties/sources.ts'] },
   { name: 'transactions', sources: ['lib/transactions/transactions.ts', 'lib/transactions/manager/manager.ts'] },
@@ -47,7 +50,10 @@ export const PARTS = [
   { name: 'advice', sources: ['lib/config/nearest-name.ts', 'lib/config/foreign-options.ts'] },
   { name: 'stats', sources: ['lib/core/stats/stats.ts'] },
   { name: 'borrowing', sources: ['protocol/borrowed-value.ts'] },
-  { name: 'fallbacks', sources: ['protocol/kernels/fallback.ts', 'protocol/kernels/packages.cjs'] },
+  {
+    name: 'fallbacks',
+    sources: ['protocol/kernels/fallback.ts', 'protocol/kernels/packages.cjs', 'protocol/codecs/read-frames.ts'],
+  },
 ]
 
 /** Constants and tiny functions, with no state. Each file that uses them has its own copy, so they are inlined. */

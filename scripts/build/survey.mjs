@@ -13,8 +13,8 @@ export const BUILD_OPTIONS = {
   platform: 'node',
   // Node 20 runs private fields as they are. An older target would put helpers on the hot path.
   target: 'node20',
-  // An optional peer: the user's own copy is the one that made their schemas.
-  external: ['@bufbuild/protobuf'],
+  // Optional peers: the user's own copy is the one that made their schemas, or their clients.
+  external: ['@bufbuild/protobuf', 'kafkajs'],
   logLevel: 'silent',
   metafile: true,
   write: false,

@@ -21,7 +21,7 @@ function launch(command: string, args: string[], cwd = newFolder(), env = {}) {
   return Object.assign(run, { done: once(child, 'close').then(([exitCode]) => ({ ...run, exitCode })) })
 }
 
-const bash = (script: string) => launch('bash', ['-ec', script])
+const bash = (script: string) => launch('bash', ['--norc', '-ec', script])
 const npmStart = (args: string[], env = {}) =>
   launch(process.execPath, ['--import', 'tsx', 'examples/start.ts', ...args], ROOT, env).done
 
@@ -33,6 +33,17 @@ test('a pipe, a redirected file and a named pipe are each read whole', () =>
     const { exitCode } = await bash(`cat ${file} | ${produce}; ${produce} < ${file}; ${produce} <(cat ${file})`).done
     assert.is(exitCode, 0)
     assert.ok(cluster.values('t').join() === [lines, lines, lines].join())
+  }))
+
+test('a full standard output is one line of error, and a reader that leaves is none', () =>
+  withCluster({ topics: { t: 1 } }, async (_cluster, b) => {
+    const flags = `${b.join(' ')} -t t`
+    for (const command of [`seq 50000 | millrace produce ${flags} --print-offsets`, `millrace tail ${flags} -f`]) {
+      const { exitCode, stderr } = await bash(`${command} > /dev/full`).done
+      assert.match(`${exitCode} ${stderr}`, /^1 millrace: Cannot write to standard output.*no space left.*\n$/, stderr)
+    }
+    const { stdout, stderr } = await bash(`millrace tail ${flags} --from-beginning --values -f | head -1`).done
+    assert.equal([stdout, stderr], ['1\n', ''])
   }))
 
 test('Ctrl-C on a whole pipeline does not send the half line that its killed writer leaves', () =>

@@ -26,7 +26,7 @@ export function start(args: string[], { stdin = [], env = {}, isTerminal = false
     isTTY: isTerminal,
     columns: isTerminal ? 80 : undefined,
     write(text, done) {
-      run[name] += text
+      run[name] += String(text)
       done?.()
     },
   })

@@ -31,7 +31,7 @@ const MISTAKES: [args: string[], message: RegExp][] = [
   [[...produce, '-H', '=v'], /-H takes NAME=VALUE/],
   [[...produce, '-z', 'brotli'], /compression.type.*-z|-z.*compression.type/],
   [[...produce, '-X', 'akcs=1'], /akcs is not used/],
-  [[...produce, '-X', 'transactional.id=a'], /does not use transactions/],
+  [[...produce, '-X', 'transactional.id=a'], /Only a spool uses transactions/],
   [[...produce, '-F', fileWith('a.properties', '\nacks=some\n')], /a.properties, line 2/],
   [[...produce, '-F', newFolder()], /Cannot read the properties/],
   [[...produce, '-', '-'], /only once/],

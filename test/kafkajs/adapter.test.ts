@@ -232,8 +232,8 @@ test('a login that lacks a part, and a provider that is refused or omits the len
     authenticate: () => saslAuthenticate({ request: { encode: () => Buffer.from('\0alice\0secret') } }),
   })
   const cases: [object, RegExp][] = [
-    [{ mechanism: 'plain', username: 'alice' }, /needs sasl\.password/],
-    [{ mechanism: 'gssapi' }, /needs sasl\.authenticationProvider/],
+    [{ mechanism: 'plain', username: 'alice' }, /Set sasl\.password/],
+    [{ mechanism: 'gssapi' }, /Set sasl\.authenticationProvider/],
     [plainProvider('alice', 'wrong'), /refused the login/],
     [{ mechanism: 'plain', authenticationProvider: unframed }, /starts with the length/],
   ]
@@ -302,12 +302,6 @@ test("the constants equal kafkajs's, and each error class has its name and paren
     return [error.name, error.retriable, names.filter((other) => error instanceof library[other])]
   }
   for (const name of names) assert.equal(describe(all, name), describe(kafkajs as never, name))
-})
-
-test('consumer and admin say to keep kafkajs', () => {
-  const kafka = new millrace.Kafka({ brokers: ['localhost:9092'] })
-  assert.throws(() => kafka.consumer({ groupId: 'billing' }), /For consumer\(\), keep kafkajs/)
-  assert.throws(() => kafka.admin(), /For admin\(\), keep kafkajs/)
 })
 
 test.run()

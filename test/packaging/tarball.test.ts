@@ -48,7 +48,7 @@ test('importing and constructing start no timer, socket, thread or WebAssembly, 
 })
 
 test('each entry point has the same exports in ESM and in CommonJS', async () => {
-  for (const path of Object.keys(manifest.exports).filter((each) => !each.endsWith('.json'))) {
+  for (const path of Object.keys(manifest.exports).filter((each) => !/\.json$|register$/.test(each))) {
     const entry = JSON.stringify(path.replace('.', 'millrace'))
     const output = await evaluate(`
       const require = (await import('node:module')).createRequire(process.cwd() + '/')

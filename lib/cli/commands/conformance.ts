@@ -5,7 +5,8 @@ import { formatAddress } from '../../config/addresses.ts'
 import { defineCommand } from '../command.ts'
 import { DOCTOR_ADVICE, toAccess } from '../connect.ts'
 import { CommandError, EXIT, type ExitCode, usageError } from '../exit.ts'
-import { CONNECTION_FLAGS, inPropertyTerms, MAX_TIMEOUT_MS, readSettings } from '../settings.ts'
+import { inOwnTerms } from '../own-terms.ts'
+import { CONNECTION_FLAGS, MAX_TIMEOUT_MS, readSettings } from '../settings.ts'
 
 export const conformance = defineCommand({
   summary: 'Check that a broker treats producers as Apache Kafka does',
@@ -57,7 +58,7 @@ export const conformance = defineCommand({
     const progress = (): string => `${doneCount} of ${checks.length} done. ${checks[doneCount]?.name ?? ''}`
     const report = await terminal.withProgress(progress, running).catch((error) => {
       if (error instanceof ProducerError) throw error
-      throw new CommandError(EXIT.unavailable, `${inPropertyTerms(messageOf(error))}\n${DOCTOR_ADVICE}`)
+      throw new CommandError(EXIT.unavailable, `${inOwnTerms(messageOf(error))}\n${DOCTOR_ADVICE}`)
     })
 
     let exitCode: ExitCode = doneCount < checks.length ? EXIT.interrupted : EXIT.ok

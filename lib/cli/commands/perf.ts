@@ -9,7 +9,8 @@ import { EXIT, type ExitCode } from '../exit.ts'
 import { MAX_LINE_BYTES } from '../input/reader.ts'
 import { unlessAborted } from '../io.ts'
 import { LIMIT_ADVICE, watchLimits } from '../limits.ts'
-import { COMPRESSION_FLAG, CONNECTION_FLAGS, inPropertyTerms, readSettings, readTopic } from '../settings.ts'
+import { inOwnTerms } from '../own-terms.ts'
+import { COMPRESSION_FLAG, CONNECTION_FLAGS, readSettings, readTopic } from '../settings.ts'
 import { formatBytes, formatCount, formatMs, formatRate, plural } from '../units.ts'
 
 /** Far larger than any codec's window, so that values do not compress by repeating. */
@@ -85,7 +86,7 @@ export const perf = defineCommand({
     let exitCode: ExitCode = stored < load.recordCount ? EXIT.interrupted : EXIT.ok
     if (failed > 0) exitCode = EXIT.failed
     const error =
-      failed > 0 ? `${plural(failed, 'record')} failed. ${inPropertyTerms(halt.signal.reason.message)}` : undefined
+      failed > 0 ? `${plural(failed, 'record')} failed. ${inOwnTerms(halt.signal.reason.message)}` : undefined
     if (stored > 0) {
       terminal.print(
         `${plural(stored, 'record')}, ${formatBytes(bytes)}, in ${formatMs(elapsedMs)}: ${rate(elapsedMs)}\n`,

@@ -1,3 +1,4 @@
+import type { BatchReport } from '../../index.ts'
 import { defineCommand } from '../command.ts'
 import { EXIT, type ExitCode, usageError } from '../exit.ts'
 import { Following } from '../follow/index.ts'
@@ -7,12 +8,14 @@ import { Account, type Destination, type Template } from '../produce/destination
 import { Feed, type Plan } from '../produce/feed.ts'
 import { explain, type Outcome, toOutcome } from '../produce/outcome.ts'
 import { INPUT_FLAGS, readPlan } from '../produce/plan.ts'
+import { printOffsets } from '../produce/print-offsets.ts'
 import { toKafka } from '../produce/to-kafka.ts'
 import { toScreen } from '../produce/to-screen.ts'
 import { toSpool } from '../produce/to-spool.ts'
 import {
   COMPRESSION_FLAG,
   CONNECTION_FLAGS,
+  MAX_PARTITION,
   MAX_TIMEOUT_MS,
   readSettings,
   readTopic,
@@ -22,7 +25,6 @@ import { DEFAULT_WAIT_MS, Spooling, WAIT_FLAG } from '../spooling.ts'
 import type { Terminal } from '../terminal.ts'
 import { formatBytes, formatCount, formatMs, formatRate, plural } from '../units.ts'
 
-const MAX_PARTITION = 2 ** 31 - 1
 const MAX_SPOOL_MIB = 2 ** 24
 /** The rate of fewer says only how long a connection takes to warm up. */
 const MIN_RECORDS_FOR_RATE = 1000
@@ -40,6 +42,7 @@ export const produce = defineCommand({
     compression: COMPRESSION_FLAG,
     ...INPUT_FLAGS,
     'dry-run': { help: 'Print each key and value, and send nothing' },
+    'print-offsets': { help: "Print each record's partition and offset, once it is stored" },
     spool: { value: 'DIR', help: 'Keep records on disk there until Kafka has them' },
     follow: { value: 'FILE', help: 'Read it as it grows and rotates, from where --spool left off' },
     'spool-mib': { value: 'N', help: "The spool's size. When it is full, reading waits. Default: 1024" },
@@ -55,7 +58,7 @@ export const produce = defineCommand({
   ],
 
   async run(flags, terminal, io) {
-    flags.exclusive('dry-run', 'spool')
+    flags.exclusive('dry-run', 'spool', 'print-offsets')
     flags.exclusive('partition', 'keep-partitions')
     if (flags.has('keep-partitions') && flags.text('format') !== 'records') {
       throw usageError('--keep-partitions needs --format records.')
@@ -77,7 +80,7 @@ export const produce = defineCommand({
     }
     const job = { template, plan: readPlan(flags, flags.text('follow')), account: new Account(), terminal, io }
     const dir = flags.text('spool')
-    if (dir === undefined) return sendDirectly(job, settings)
+    if (dir === undefined) return sendDirectly(job, settings, flags.has('print-offsets'))
     const maxBytes = flags.integer('spool-mib', 1024, 1, MAX_SPOOL_MIB) * 2 ** 20
     const waitMs = flags.integer('wait-ms', DEFAULT_WAIT_MS, 0, MAX_TIMEOUT_MS)
     const send = flags.has('follow') ? follow : sendBySpool
@@ -105,10 +108,13 @@ async function preview(plan: Plan, terminal: Terminal, io: Io): Promise<ExitCode
   return outcome.exitCode
 }
 
-async function sendDirectly(job: Job, settings: Settings): Promise<ExitCode> {
+async function sendDirectly(job: Job, settings: Settings, printsOffsets: boolean): Promise<ExitCode> {
   const { template, plan, account, terminal, io } = job
-  const destination = await toKafka(settings, template, account, terminal, io)
-  const result = await transfer(job, destination, () => {
+  const onStored = (report: BatchReport): void =>
+    printOffsets(report, (position) => feed.placeOf(position), terminal.style, io.stdout)
+  const destination = await toKafka(settings, template, account, terminal, io, printsOffsets ? onStored : undefined)
+  const feed: Feed = new Feed(plan, destination, account, terminal)
+  const result = await transfer(job, feed, destination, () => {
     const waiting = account.accepted - account.stored - account.failed
     return `${formatCount(account.stored)} stored, ${formatCount(waiting)} on their way`
   })
@@ -121,7 +127,9 @@ async function sendDirectly(job: Job, settings: Settings): Promise<ExitCode> {
 async function sendBySpool(job: Job, spooling: Spooling, waitMs: number): Promise<ExitCode> {
   const { template, plan, account, terminal, io } = job
   const progress = (): string => spooling.progress()
-  const result = await transfer(job, toSpool(spooling, template, account, terminal), progress).finally(() =>
+  const destination = toSpool(spooling, template, account, terminal)
+  const feed = new Feed(plan, destination, account, terminal)
+  const result = await transfer(job, feed, destination, progress).finally(() =>
     terminal.withProgress(progress, spooling.finish(waitMs, io.interrupted)),
   )
   const exitCode = spooling.hasFailures ? EXIT.failed : result.exitCode
@@ -167,9 +175,8 @@ interface Result extends Outcome {
   readonly elapsedMs: number
 }
 
-async function transfer(job: Job, destination: Destination, describe: () => string): Promise<Result> {
+async function transfer(job: Job, feed: Feed, destination: Destination, describe: () => string): Promise<Result> {
   const { template, plan, account, terminal, io } = job
-  const feed = new Feed(plan, destination, account, terminal)
   const startMs = performance.now()
   const progress = (): string => {
     const rate = formatRate(account.accepted, account.acceptedBytes, performance.now() - startMs)
@@ -208,7 +215,8 @@ function summarise(verb: string, { topic, stored, failed, bytes, elapsedMs }: Re
 function readHeaders(texts: readonly string[]): Template['headers'] {
   if (texts.length === 0) return null
   return texts.map((text) => {
-    const [, name, value = null] = /^([^=]+)(?:=(.*))?$/s.exec(text) ?? []
+    // rpk divides them with a colon.
+    const [, name, value = null] = (text.includes('=') ? /^([^=]+)=(.*)$/s : /^(.[^:]*)(?::(.*))?$/s).exec(text) ?? []
     if (name === undefined) throw usageError('-H takes NAME=VALUE, and the name cannot be empty.')
     return [name, value]
   })

@@ -2,14 +2,8 @@ import type { RejectedFilter, RejectedRecord, SpoolGauges, WaitingRecord } from 
 import { defineCommand } from '../command.ts'
 import { EXIT, type ExitCode, usageError } from '../exit.ts'
 import { drained, type Io } from '../io.ts'
-import {
-  CONNECTION_FLAGS,
-  inPropertyTerms,
-  MAX_TIMEOUT_MS,
-  namesCluster,
-  readSettings,
-  readTopic,
-} from '../settings.ts'
+import { inOwnTerms } from '../own-terms.ts'
+import { CONNECTION_FLAGS, MAX_TIMEOUT_MS, namesCluster, readSettings, readTopic } from '../settings.ts'
 import { changeLocally, DEFAULT_WAIT_MS, Spooling, unusable, WAIT_FLAG } from '../spooling.ts'
 import type { Terminal } from '../terminal.ts'
 import { formatBytes, formatCount, formatMs, plural, quoted } from '../units.ts'
@@ -124,7 +118,7 @@ async function list(
     const atMs = 'error' in record ? record.rejectedAt : record.appendedAt
     terminal.print(`${record.id}  ${record.topic}  ${new Date(atMs).toISOString()}`)
     terminal.print(`  key ${preview(key)}, value ${preview(value)} (${formatBytes(value?.length ?? 0)})`)
-    if ('error' in record) terminal.print(`  ${inPropertyTerms(record.error.message)}`)
+    if ('error' in record) terminal.print(`  ${inOwnTerms(record.error.message)}`)
     if (count % 100 === 0 && !(await drained(io.stdout))) break
     if (terminal.style !== 'json') continue
     const encodedHeaders = headers.map(([name, bytes]) => [name, base64(bytes)])

@@ -1,7 +1,7 @@
 import { messageOf } from '../../api/errors.ts'
 import { CommandError, EXIT } from '../exit.ts'
 import { unlessAborted } from '../io.ts'
-import { inPropertyTerms } from '../settings.ts'
+import { inOwnTerms } from '../own-terms.ts'
 import type { Terminal } from '../terminal.ts'
 import { formatMs } from '../units.ts'
 
@@ -59,7 +59,7 @@ export class Checklist {
       if (error instanceof CommandError) throw error
       const { errors = [error] } = error as Partial<AggregateError>
       const remedy = await advise(errors[0])
-      throw new Finding(step, inPropertyTerms(errors.map(reasonOf).join('; ')), inPropertyTerms(remedy))
+      throw new Finding(step, inOwnTerms(errors.map(reasonOf).join('; ')), inOwnTerms(remedy))
     }
   }
 

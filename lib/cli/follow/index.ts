@@ -7,10 +7,10 @@ import { EXIT, type ExitCode } from '../exit.ts'
 import { LineReader } from '../input/lines.ts'
 import { type Extras, endless, InputError, type RecordSink } from '../input/reader.ts'
 import { type Io, unlessAborted } from '../io.ts'
+import { inOwnTerms } from '../own-terms.ts'
 import { Account, type Destination, type Template } from '../produce/destination.ts'
 import { MAX_NAMED_SKIPS, type Plan, sizeOf } from '../produce/feed.ts'
 import { toSpool } from '../produce/to-spool.ts'
-import { inPropertyTerms } from '../settings.ts'
 import type { Spooling } from '../spooling.ts'
 import type { Terminal } from '../terminal.ts'
 import { plural } from '../units.ts'
@@ -64,7 +64,7 @@ export class Following implements RecordSink {
     if (message === null) return
     this.error = {
       exitCode: EXIT.failed,
-      message: `${inPropertyTerms(message)}\nRun the same command again to resume.`,
+      message: `${inOwnTerms(message)}\nRun the same command again to resume.`,
     }
   }
 

@@ -1,5 +1,5 @@
 import { EXIT, type ExitCode } from '../exit.ts'
-import { inPropertyTerms } from '../settings.ts'
+import { inOwnTerms } from '../own-terms.ts'
 import type { Terminal } from '../terminal.ts'
 import { formatCount, plural } from '../units.ts'
 import type { Account, Failure } from './destination.ts'
@@ -36,7 +36,7 @@ export function toOutcome(feed: Feed, account: Account, wasInterrupted: boolean)
   const tell = ({ error, count, positions }: Failure): ToldFailure => ({
     code: error.kafkaCode ?? error.code,
     outcome: error.outcome,
-    message: error.code === 'CLOSED' ? 'The wait was interrupted.' : inPropertyTerms(error.message),
+    message: error.code === 'CLOSED' ? 'The wait was interrupted.' : inOwnTerms(error.message),
     count,
     places: positions.map((position) => feed.placeOf(position)),
   })

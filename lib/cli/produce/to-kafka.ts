@@ -1,10 +1,8 @@
 import type { BatchReport, Producer, ProducerError, ProducerRecord } from '../../index.ts'
 import { closeWhenDone, createProducer, reachTopic } from '../connect.ts'
-import { usageError } from '../exit.ts'
-import type { Io } from '../io.ts'
-import type { Settings } from '../settings.ts'
+import { drained, type Io } from '../io.ts'
+import { checkPartition, type Settings } from '../settings.ts'
 import type { Terminal } from '../terminal.ts'
-import { plural } from '../units.ts'
 import { type Account, type Destination, type Template, toProducerRecord } from './destination.ts'
 
 const TUNING = {
@@ -19,23 +17,22 @@ export async function toKafka(
   account: Account,
   terminal: Terminal,
   io: Io,
+  onStored?: (report: BatchReport) => void,
 ): Promise<Destination & { producer: Producer }> {
   const onBatches = (reports: readonly BatchReport[]): void => {
-    for (const { count, contexts, error } of reports) {
+    for (const report of reports) {
+      const { count, contexts, error } = report
       const positions = contexts as readonly number[]
       if (error) account.fail(positions, error)
       else account.store(count, positions[count - 1])
+      if (!error) onStored?.(report)
     }
   }
   const producer = createProducer({ ...TUNING, ...settings, onBatches }, terminal)
   const { topic, partition } = template
   const partitionCount = await reachTopic(producer, topic, io)
-  if ((partition ?? 0) >= partitionCount) {
-    await producer.close()
-    throw usageError(
-      `There is no partition ${partition}: topic ${topic} has ${plural(partitionCount, 'partition')}, from 0.`,
-    )
-  }
+  if ((partition ?? 0) >= partitionCount) await producer.close()
+  checkPartition(partition ?? 0, topic, partitionCount)
 
   // One object serves every record, as `write` keeps nothing of it.
   const shared: ProducerRecord = { ...toProducerRecord(template, null, null), context: 0 }
@@ -53,7 +50,11 @@ export async function toKafka(
         return false
       }
     },
-    drained: () => producer.drained(topic),
+    async drained() {
+      await producer.drained(topic)
+      // What is printed of stored records must not pile up before a slow reader.
+      if (onStored) await drained(io.stdout)
+    },
     finish: (abandoned) => closeWhenDone(producer, abandoned),
   }
 }

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { Bytes } from '../../index.ts'
 import type { Output } from '../io.ts'
-import { printable, type Terminal } from '../terminal.ts'
+import { printable, type Terminal, toJsonLine } from '../terminal.ts'
 import type { Account, Destination } from './destination.ts'
 
 const CHARS_PER_WAIT = 64 * 1024
@@ -34,7 +34,7 @@ export function toScreen(output: Output, style: Terminal['style'], account: Acco
       if (style === 'none') return true
       if (held === '') void nextTurn().then(release)
       const [key, value] = [textOf(keyBytes), textOf(valueBytes)]
-      if (style === 'json') held += `${JSON.stringify({ key, value })}\n`
+      if (style === 'json') held += `${toJsonLine({ key, value })}\n`
       else held += `${key === null ? '' : `${shown(key)}\t`}${shown(value)}\n`
       sinceDrained += (key?.length ?? 0) + (value?.length ?? 0) + 1
       if (sinceDrained < CHARS_PER_WAIT) return true

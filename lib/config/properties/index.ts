@@ -6,6 +6,7 @@ import { Sheet, type UnusedProperty, unquoted } from './sheet.ts'
 import { type Environment, fromEnvironment, fromObject, inOrder } from './sources.ts'
 import { type Property, parseProperties } from './syntax.ts'
 import { readTuning, warningsFor } from './tuning.ts'
+import { REASONS } from './unused.ts'
 
 export type { UnusedProperty }
 
@@ -16,28 +17,6 @@ export type PropertiesOptions = Omit<ProducerOptions, 'serializers' | 'onBatches
   /** Where Millrace will differ from the client that the file was written for. It is not enumerable either. */
   readonly warnings: readonly string[]
 }
-
-const REASONS: readonly (readonly [RegExp, string])[] = [
-  [/^(retries|message\.send\.max\.retries)$/, 'There is no retry count: records are retried until deliveryTimeoutMs.'],
-  [/^(retry|reconnect)\.backoff\./, 'Backoff is automatic.'],
-  [/^max\.block\.ms$/, 'No call blocks: deliveryTimeoutMs covers the wait for metadata.'],
-  [/^(key|value)\.serializer$/, 'A Java class cannot run here. Set the serializers option.'],
-  [/^compression\.(\w+\.)?level$/, 'A level applies only to gzip or zstd, when that is the codec.'],
-  [
-    /^partitioner_cb$/,
-    "node-rdkafka's callback is not called, so keys may land elsewhere. Set the partitioner option.",
-  ],
-  [/^partitioner\.ignore\.keys$/, 'The partitioner that is named goes first.'],
-  [/^client\.rack$/, 'A producer uses it only with partitioner.rack.aware=true.'],
-  [/_cb$/, "node-rdkafka's callbacks are not called. For delivery reports, set the onBatches option."],
-  [/^client\.dns\.lookup$/, "All of a host's addresses are tried."],
-  [/^(schema\.registry|basic\.auth|bearer\.auth)\./, 'It is for a schema registry.'],
-  [
-    /^(group\.|session\.timeout|auto\.(offset|commit)|enable\.auto\.|fetch\.|max\.poll|heartbeat\.)|\.deserializer$/,
-    'It is for consumers.',
-  ],
-  [/^/, 'Millrace has no such setting.'],
-]
 
 /**
  * Turns a Java or librdkafka `.properties` file into options. Certificate files that it names are read now, and

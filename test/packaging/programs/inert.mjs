@@ -4,7 +4,7 @@ import { createRequire } from 'node:module'
 
 const require = createRequire(import.meta.url)
 const ENTRIES = Object.keys(require('millrace/package.json').exports)
-  .filter((path) => !path.endsWith('.json'))
+  .filter((path) => !/\.json$|register$/.test(path))
   .map((path) => path.replace('.', 'millrace'))
 /** What loading any module makes. */
 const OF_THE_LOADER = /^(PROMISE|FSREQPROMISE|FILEHANDLE|FILEHANDLECLOSEREQ)$/

@@ -1,0 +1,45 @@
+const TERMS: readonly (readonly [RegExp, string])[] = [
+  [/remove the tls option/g, 'set security.protocol to PLAINTEXT or SASL_PLAINTEXT'],
+  [/remove the sasl option/g, 'set security.protocol to PLAINTEXT or SSL'],
+  [/([Ss])et the sasl option/g, '$1et security.protocol and the sasl.* properties'],
+  [/the tls and sasl options/g, 'security.protocol'],
+  [/([Tt])he (tls|sasl) option/g, '$1he $2.* properties'],
+  [/\btls\.\* /g, 'ssl.* '],
+  [/\btls\.ca\b/g, 'ssl.ca.location'],
+  [/\btls\.cert\b/g, 'ssl.certificate.location'],
+  [/\btls\.key\b/g, 'ssl.key.location'],
+  [/\bthe brokers option/g, '-b'],
+  [/\b([Rr])aise that option/g, '$1aise that property'],
+  [/ Set the (serializers|partitioner) option\.| For delivery reports, set the onBatches option\./g, ''],
+  [/\bidempotent: false/g, 'enable.idempotence=false'],
+  [/\bidempotent needs acks: 'all'/g, 'enable.idempotence needs acks=all'],
+  [/\bautoCreateTopics is off/g, 'allow.auto.create.topics is false'],
+  [/\bunknownTopicTimeoutMs\b/g, 'the time allowed for a new topic'],
+  [/\bdeliveryTimeoutMs\b/g, 'delivery.timeout.ms'],
+  [/\bconnectTimeoutMs\b/g, 'socket.connection.setup.timeout.ms'],
+  [/\brequestTimeoutMs\b/g, 'request.timeout.ms'],
+  [/\btransactionTimeoutMs\b/g, 'transaction.timeout.ms'],
+  [/\btransactionalId\b/g, 'transactional.id'],
+  [/\blingerMs\b/g, 'linger.ms'],
+  [/\bbatchBytes\b/g, 'batch.size'],
+  [/\bmaxInFlight\b/g, 'max.in.flight.requests.per.connection'],
+  [/\bmax(Record|Request)Bytes\b/g, 'max.request.size'],
+  [/\bmaxBufferBytes\b/g, 'buffer.memory'],
+  [/\band maxBytes is\b/g, 'and --spool-mib allows'],
+  [/\bmaxBytes\b/g, '--spool-mib'],
+  [/See in stats\(\)/g, 'See with `millrace spool`'],
+  [/ Give the folder that was its dir option\./g, ' Give the folder that was named by --spool.'],
+  [
+    /\ba definition must give both partitions and replicationFactor/g,
+    'give both --partitions and --replication-factor',
+  ],
+  [/\b(Lower) replicationFactor\b/g, '$1 --replication-factor'],
+  [/^replicationFactor$/g, 'replication factor'],
+  [/\bthe definition's config/g, '--set'],
+  [/\bChange the definition/g, 'Change the flags'],
+]
+
+/** The library's messages name its options. Here those are set by flags and properties. */
+export function inOwnTerms(message: string): string {
+  return TERMS.reduce((text, [option, own]) => text.replace(option, own), message)
+}
