@@ -1,3 +1,4 @@
+import { createPrivateKey, createPublicKey, X509Certificate } from 'node:crypto'
 import type { ConnectionOptions } from 'node:tls'
 import { invalidConfig } from '../api/errors.ts'
 
@@ -25,4 +26,14 @@ export function refuseIgnoredRestrictions(path: string, options: ConnectionOptio
   throw invalidConfig(
     `${runtime} ignores ${path}.${ignored}, and would accept a peer that it rules out. Run on Node, or remove that setting.`,
   )
+}
+
+/** The client's key without its passphrase, if there is just one. Throws unless it opens and belongs to the certificate. */
+export function openKeyPair({ cert, key, passphrase }: ConnectionOptions): ConnectionOptions {
+  if (!cert || !key || Array.isArray(cert) || Array.isArray(key)) return {}
+  const opened = createPrivateKey({ key, passphrase })
+  const publicKeys = [new X509Certificate(cert).publicKey, createPublicKey(opened)]
+  const [certified, held] = publicKeys.map((each) => each.export({ type: 'spki', format: 'der' }))
+  if (!certified.equals(held)) throw new Error("the private key is not the certificate's")
+  return { key: opened.export({ type: 'pkcs8', format: 'pem' }), passphrase: undefined }
 }

@@ -24,7 +24,7 @@ const FAULTS: readonly (readonly [RegExp, string, boolean])[] = [
   ],
   [
     /^CERT_HAS_EXPIRED|^CERT_NOT_YET_VALID/,
-    "Its certificate is out of date. Renew it, or check this machine's clock.",
+    "Its certificate is out of date, or an authority's above it is. Renew it, or check this machine's clock.",
     false,
   ],
   [

@@ -2,6 +2,7 @@ import { checkServerIdentity, connect, type TLSSocket } from 'node:tls'
 import { ProducerError } from '../api/errors.ts'
 import type { ProducerOptions, TlsOptions } from '../api/options.ts'
 import { formatAddress } from '../config/addresses.ts'
+import { openKeyPair } from '../config/tls-support.ts'
 import type { Address } from '../host.ts'
 import { bare, flatten } from './socket-errors.ts'
 import type { StreamLink } from './stream-link.ts'
@@ -32,6 +33,8 @@ export async function openTls(
 /** Starts a TLS connection, with the same checks of the broker on every runtime. */
 export function connectTls(given: TlsOptions, address: Address): TLSSocket {
   const options = connectionOptions(given, address)
+  // Bun throws a bad pair's error where nothing can catch it, and Deno passes over a key that has a passphrase.
+  if (process.versions.bun || process.versions.deno) Object.assign(options, openKeyPair(options))
   const socket = connect(options)
   if (!process.versions.bun || options.servername || options.rejectUnauthorized === false) return socket
   // Without a server name Bun checks no identity, so any certificate of a trusted authority would pass for an IP address.

@@ -168,8 +168,9 @@ async function requestToken(endpoint: Endpoint): Promise<{ token: string; expire
   const reply = parseObject(body)
   // Google answers the jwt-bearer grant with an ID token alone.
   const token = [reply.access_token, reply.id_token].find(isText)
-  if (status === 200 && token !== undefined) return { token, expiresIn: reply.expires_in }
-  if (status === 200) throw unavailable(`${where} answered without an access_token. Check sasl.oidc.tokenUrl.`)
+  const isSuccess = status === 200 || status === 201
+  if (isSuccess && token !== undefined) return { token, expiresIn: reply.expires_in }
+  if (isSuccess) throw unavailable(`${where} answered without an access_token. Check sasl.oidc.tokenUrl.`)
   const reason = [`HTTP ${status}`, reply.error, reply.error_description].filter(isText).join(': ')
   const answered = `${where} answered ${quote(reason, secrets)}.`
   if (status >= 500 || status === 408 || status === 429) throw unavailable(answered)

@@ -78,7 +78,9 @@ export function readIdentity(sheet: Sheet, options: ConnectionOptions): void {
     const identities = fromStore(store, () => identitiesOfStore(read(store), password, passphrase))
     // Java then connects with no client certificate, and files often name the trust store here too.
     if (identities.length === 0) return {}
-    return identities.find(suitsClient) ?? identities[0]
+    // Java goes by the authorities that the broker names, which Node does not show. They are usually the trusted ones.
+    const suitable = identities.filter(suitsClient)
+    return suitable.find((each) => identities.length > 1 && leadsTo(each, options.ca)) ?? suitable[0] ?? identities[0]
   })
 }
 
@@ -86,4 +88,13 @@ function suitsClient({ cert }: Identity): boolean {
   const { validFrom, validTo, keyUsage } = new X509Certificate(cert)
   const isCurrent = Date.parse(validFrom) <= Date.now() && Date.now() < Date.parse(validTo)
   return isCurrent && (keyUsage?.includes(CLIENT_AUTHENTICATION) ?? true)
+}
+
+function leadsTo({ cert }: Identity, ca: ConnectionOptions['ca']): boolean {
+  const parse = (text: string): X509Certificate[] =>
+    (text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? []).map(
+      (each) => new X509Certificate(each),
+    )
+  const authorities = parse(String(ca ?? ''))
+  return parse(cert).some((link) => authorities.some(({ subject }) => subject === link.issuer))
 }

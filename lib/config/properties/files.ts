@@ -16,7 +16,6 @@ export function anchored(property: Property): Property {
 /** The file that a `.location` names. A folder, as OpenSSL keeps authorities in, reads as its certificate files. */
 export function readLocation(property: Property): Buffer {
   const path = unquoted(property)
-  if (path.includes('-----BEGIN')) throw badProperty(property, 'must be the path of a file, not its contents')
   function read(file: string): Buffer {
     const stats = statSync(file)
     if (stats.isFile() && stats.size <= MAX_FILE_BYTES) return readFileSync(file)

@@ -1,5 +1,6 @@
 import type { ConnectionOptions } from 'node:tls'
 import { messageOf } from '../../api/errors.ts'
+import { openKeyPair } from '../tls-support.ts'
 
 /** Reads a file by its property. */
 export type Read<Source> = (source: Source) => Buffer
@@ -36,7 +37,9 @@ export function followFiles<Source>(
     if ([...now].every(([source, bytes]) => seen.get(source)?.equals(bytes))) return
     seen = now
     try {
-      options = derive((source) => now.get(source) as Buffer)
+      const next = derive((source) => now.get(source) as Buffer)
+      openKeyPair(next)
+      options = next
     } catch (error) {
       const message = `A TLS file has changed and cannot be used, so its last good contents stay: ${messageOf(error)}`
       process.emitWarning(message, { code: 'MILLRACE_TLS_FILE' })

@@ -1,4 +1,5 @@
 import { invalidConfig, type ProducerError } from '../../api/errors.ts'
+import { looksLikeContents } from '../pem.ts'
 import type { Property } from './syntax.ts'
 
 /** A property that did not become an option. Its value is never given, as it may be a secret. */
@@ -50,7 +51,7 @@ export class Sheet {
         `${last.origin === undefined ? `Line ${last.line}` : `${last.name} (${last.origin})`} sets it again.`,
       )
     this.#left.delete(last)
-    return this.#resolve(last)
+    return withoutStraySecret(this.#resolve(last))
   }
 
   setAside(property: Property, reason: string): undefined {
@@ -61,6 +62,16 @@ export class Sheet {
   setAsideAll(names: RegExp, reason: string): void {
     for (const property of this.left) if (names.test(property.name)) this.setAside(property, reason)
   }
+}
+
+/** Paths and addresses are quoted in errors, so one that holds a secret is refused first. */
+function withoutStraySecret(property: Property): Property {
+  if (!/[.](location|file|keytab|url|servers|list)$/.test(property.name)) return property
+  if (/\b(ssl|sasl)\.[\w.]*(password|passphrase|secret|config|key|pem)\s*[=:]/.test(property.value)) {
+    throw badProperty(property, 'runs on into another property. Give each a line of its own, with no \\ at its end')
+  }
+  if (looksLikeContents(property.value)) throw badProperty(property, 'must be the path of a file, not its contents')
+  return property
 }
 
 /** A secret that a line break has cut from its name reads as a name itself, so only likely names are shown. */

@@ -8,7 +8,7 @@ interface ByteBuffer {
   getBytes(): string
 }
 
-interface Digest {
+export interface Digest {
   readonly digestLength: number
 }
 

@@ -1,11 +1,12 @@
 // RFC 7292. node-forge does the ASN.1 and the ciphers. Its own walk of the file will not do: it drops the attribute by
 // which Java tells a trusted certificate, and it cannot open a key that has its own password.
-import { createHmac, createPrivateKey, pbkdf2Sync, X509Certificate } from 'node:crypto'
-import { type Asn1, forge } from './forge.cjs'
+import { createHash, createHmac, createPrivateKey, getHashes, pbkdf2Sync, X509Certificate } from 'node:crypto'
+import { type Asn1, type Digest, forge } from './forge.cjs'
 import { type KeyEntry, type Store, StoreFault, wrongPassword } from './store.ts'
 
 const JAVA_TRUSTED_USAGE = '2.16.840.1.113894.746875.1.1'
 const PBMAC1 = '1.2.840.113549.1.5.14'
+const HMAC_WITH_SHA224 = '\x2a\x86\x48\x86\xf7\x0d\x02\x08'
 const MAC_KEY_PURPOSE = 3
 /** Java's own limit. */
 const MAX_ITERATIONS = 5_000_000
@@ -61,14 +62,29 @@ function matchesMac(macData: Asn1, content: string, password: Password): boolean
     key = pbkdf2Sync(password ?? '', Buffer.from(bytesOf(keySalt), 'latin1'), countOf(count), keyBytes, hashOf(prf))
     digest = hashOf(scheme)
   } else {
-    const hash = forge.md.algorithms[digest]?.create()
-    if (hash === undefined) throw unknownAlgorithm(digest)
+    const hash = forge.md.algorithms[digest]?.create() ?? nodeDigest(digest)
     const saltBytes = forge.util.createBuffer(bytesOf(salt))
     const count = iterations ? countOf(iterations) : 1
     const derived = forge.pbe.generatePkcs12Key(password, saltBytes, MAC_KEY_PURPOSE, count, hash.digestLength, hash)
     key = Buffer.from(derived.getBytes(), 'latin1')
   }
   return createHmac(digest, key).update(content, 'latin1').digest().toString('latin1') === bytesOf(expected)
+}
+
+/** For those that node-forge lacks, in the shape that it wants. */
+function nodeDigest(name: string): Digest {
+  if (!getHashes().includes(name)) throw unknownAlgorithm(name)
+  let hash = createHash(name)
+  const digest = {
+    digestLength: createHash(name).digest().length,
+    blockLength: /^sha(384|512)/.test(name) ? 128 : 64,
+    start() {
+      hash = createHash(name)
+    },
+    update: (bytes: string) => void hash.update(bytes, 'latin1'),
+    digest: () => forge.util.createBuffer(hash.digest().toString('latin1')),
+  }
+  return digest
 }
 
 function bagsOf(safe: Asn1, password: Password): Bag[] {
@@ -109,6 +125,8 @@ function decrypt(algorithm: Asn1, encrypted: Asn1, password: Password): Asn1 | n
   const [id, parameters] = itemsOf(algorithm)
   // PBES2 takes the password in UTF-8, and the older schemes in UTF-16.
   const secret = nameOf(id) === 'pkcs5PBES2' ? Buffer.from(password ?? '').toString('latin1') : password
+  // node-forge would take it for SHA-512, and the password would seem wrong.
+  if (bytesOf(parameters).includes(HMAC_WITH_SHA224)) throw unknownAlgorithm('hmacWithSHA224')
   let cipher: ReturnType<typeof forge.pbe.getCipher>
   try {
     cipher = forge.pbe.getCipher(forge.asn1.derToOid(bytesOf(id)), parameters, secret)
@@ -127,8 +145,10 @@ function decrypt(algorithm: Asn1, encrypted: Asn1, password: Password): Asn1 | n
 function chainOf(leaf: X509Certificate, all: readonly X509Certificate[]): Buffer[] {
   const chain = new Set([leaf])
   // The loop sees what is added.
-  for (const { subject, issuer } of chain) {
-    const next = subject === issuer ? undefined : all.find((each) => each.subject === issuer)
+  for (const link of chain) {
+    const named = link.subject === link.issuer ? [] : all.filter(({ subject }) => subject === link.issuer)
+    // An authority keeps its name when it takes a new key.
+    const next = named.length > 1 ? (named.find(({ publicKey }) => link.verify(publicKey)) ?? named[0]) : named[0]
     if (next !== undefined) chain.add(next)
   }
   return Array.from(chain, ({ raw }) => raw)
