@@ -9,6 +9,8 @@ export interface Command<Name extends string = string> {
   /** What follows the command's name. */
   readonly usage: string
   readonly takesOperands?: boolean
+  /** Its output is records, among which an error in JSON could be taken for one. */
+  readonly printsRecords?: boolean
   readonly flags: FlagTable<Name>
   readonly examples: readonly string[]
   run(flags: Flags<Name>, terminal: Terminal, io: Io): Promise<ExitCode>

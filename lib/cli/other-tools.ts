@@ -35,9 +35,10 @@ const BY_COMMAND: Readonly<Record<string, Answers>> = {
     ['--request-timeout-ms', asProperty('request.timeout.ms')],
     ['--max-memory-bytes', asProperty('buffer.memory')],
     ['--max-message-bytes', asProperty('max.request.size')],
+    ['--delivery-timeout', asProperty('delivery.timeout.ms')],
     [
-      '--delivery-timeout --message-send-max-retries --retry-backoff-ms --max-block-ms',
-      asProperty('delivery.timeout.ms'),
+      '--message-send-max-retries --retry-backoff-ms --max-block-ms',
+      'Leave it out: records are retried for two minutes, or for -X delivery.timeout.ms.',
     ],
     ['--allow-auto-topic-creation', asProperty('allow.auto.create.topics')],
     ['--sync', 'Leave it out: the command ends only when each record is acknowledged, and keeps their order.'],
@@ -74,6 +75,10 @@ const PROPERTIES: Answers = [
     '`millrace tail` always shows it.',
   ],
   ['isolation.level', '`millrace tail` shows only committed records, unless you give --uncommitted.'],
+  [
+    'cleanup.policy retention.ms retention.bytes',
+    'It belongs to a topic: millrace topics create TOPIC --set KEY=VALUE',
+  ],
   ['brokers', 'Use -b.'],
   ['user pass', CREDENTIALS],
   ['tls.enabled', 'Use -X security.protocol=SSL, or SASL_SSL with a login.'],

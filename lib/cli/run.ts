@@ -53,7 +53,8 @@ export async function runCli(args: readonly string[], io: Io): Promise<ExitCode>
     const pointer = exitCode === EXIT.usage ? `\nSee: millrace ${command ? `${name} ` : ''}--help` : ''
     terminal.error(message + pointer)
     const { warnings } = terminal
-    terminal.printJson({ error: message, exitCode, ...(warnings.length > 0 && { warnings }) })
+    if (!command?.printsRecords)
+      terminal.printJson({ error: message, exitCode, ...(warnings.length > 0 && { warnings }) })
     return exitCode
   }
 }

@@ -1,8 +1,16 @@
 // Importing this makes `producer()` of the installed kafkajs give Millrace's producer. All else stays kafkajs's own.
+import type {} from 'kafkajs'
 import { type Client, joinLibrary, type Library, throughWrappers } from './library.ts'
 import { loadKafkaJs } from './load-kafkajs.cjs'
 import { createProducer } from './producer.ts'
-import type { KafkaConfig } from './types.ts'
+import type { KafkaConfig, MillraceConfig } from './types.ts'
+
+declare module 'kafkajs' {
+  interface ProducerConfig {
+    /** Options that kafkajs lacks. */
+    millrace?: MillraceConfig
+  }
+}
 
 const REGISTERED = Symbol.for('millrace.kafkajs.registered')
 const TOO_LATE =

@@ -13,7 +13,7 @@ export interface Call {
 }
 
 export function readCall(given: CallOptions, isIdempotent: boolean): Call {
-  const acks = Number(given.acks ?? -1)
+  const acks = isBlank(given.acks) ? -1 : Number(given.acks)
   const compression = toCompression(given.compression)
   if (isIdempotent && acks !== -1) {
     throw new KafkaJSNonRetriableError(
@@ -30,9 +30,14 @@ export function readCall(given: CallOptions, isIdempotent: boolean): Call {
   return { acks, compression }
 }
 
+/** `Number` would make 0 of it, which as `acks` hides every failure. */
+function isBlank(given: unknown): boolean {
+  return given === undefined || given === null || (typeof given === 'string' && given.trim() === '')
+}
+
 /** Digits will do, as in kafkajs. */
 function toCompression(given: unknown): CompressionTypes | undefined {
-  if (given === undefined || given === null) return undefined
+  if (isBlank(given)) return undefined
   const type = typeof given === 'string' && /^\d$/.test(given) ? Number(given) : given
   if (typeof type === 'number' && CODECS[type] !== undefined) return type as CompressionTypes
   throw new KafkaJSNonRetriableError(`compression must be one of CompressionTypes, not ${String(given)}.`)
@@ -47,13 +52,14 @@ export function checkMessages({ topic, messages }: TopicMessages): void {
   for (let index = 0; index < messages.length; index++) {
     const fault = faultIn(messages[index])
     if (fault !== null)
-      throw new KafkaJSNonRetriableError(`Invalid message ${fault} for topic "${topic}": number ${index}`)
+      throw new KafkaJSNonRetriableError(`Invalid message ${fault} for topic "${topic}": see messages[${index}]`)
   }
 }
 
 function faultIn(message: Message): string | null {
   if (message?.value === undefined) return 'without value'
-  const { key, value, headers, timestamp } = message
+  const { key, value, headers, timestamp, partition } = message
+  if (typeof partition === 'string' && isBlank(partition)) return 'with a blank partition'
   if (!isBytes(value)) return 'with a value that is no string or Buffer'
   if (!isBytes(key)) return 'with a key that is no string or Buffer'
   if (timestamp && !(Number.isSafeInteger(Number(timestamp)) && Number(timestamp) >= 0)) {

@@ -17,7 +17,7 @@ import {
 } from '../index.ts'
 import { Context } from './context.ts'
 import { Delivery } from './delivery.ts'
-import { diskFault, spoolClosed } from './faults.ts'
+import { codeOf, diskFault, spoolClosed } from './faults.ts'
 import { type Host, NODE_HOST } from './host.ts'
 import { readPosition, readTopicFilter, toChoice, toSettings } from './options.ts'
 import type { CommitGroup } from './storage/commit-group.ts'
@@ -293,6 +293,10 @@ export class Spool<Key = Bytes, Value = Bytes> {
       await claim.take()
       const isSpool = (await checkFormat(files.disk, dir)) !== null
       const scans = await scanSpool(files, dir)
+      // A process that made a folder may have died before it synced the name. A parent that cannot be read is not ours.
+      await files.syncFolder(isSpool ? dir : dirname(dir)).catch((error) => {
+        if (isSpool || codeOf(error) === 'EIO') throw error
+      })
       await claim.sign(isSpool)
       await this.#context.reserve.recover()
       await this.#delivery.open((topic) => this.#topics.get(topic)?.forwarder)

@@ -35,13 +35,19 @@ test('a pipe, a redirected file and a named pipe are each read whole', () =>
     assert.ok(cluster.values('t').join() === [lines, lines, lines].join())
   }))
 
-test('a full standard output is one line of error, and a reader that leaves is none', () =>
+test('a full standard output is one line of error, and a reader that stalls or leaves holds nothing up', () =>
   withCluster({ topics: { t: 1 } }, async (_cluster, b) => {
     const flags = `${b.join(' ')} -t t`
     for (const command of [`seq 50000 | millrace produce ${flags} --print-offsets`, `millrace tail ${flags} -f`]) {
       const { exitCode, stderr } = await bash(`${command} > /dev/full`).done
       assert.match(`${exitCode} ${stderr}`, /^1 millrace: Cannot write to standard output.*no space left.*\n$/, stderr)
     }
+    const stalled = launch(process.execPath, [EXECUTABLE, 'tail', ...b, 't', '--from-beginning', '--json'])
+    await once(stalled.child.stdout, 'data')
+    stalled.child.stdout.pause()
+    stalled.child.kill('SIGTERM')
+    assert.is((await once(stalled.child, 'exit'))[0], 130)
+    stalled.child.stdout.resume()
     const { stdout, stderr } = await bash(`millrace tail ${flags} --from-beginning --values -f | head -1`).done
     assert.equal([stdout, stderr], ['1\n', ''])
   }))

@@ -178,9 +178,9 @@ test('mistakes end at once, name the remedy, and create no topic', () =>
       [['t', ...b, '-p', '0', '--offset', '9'], 2, /is empty, and its next offset is 0/],
       [['t', ...b, '-o', 'beginning'], 2, /--from-beginning/],
     ] as const) {
-      const { exitCode, stderr } = await millrace(['tail', ...args])
+      const { exitCode, stdout, stderr } = await millrace(['tail', ...args, '--json'])
       assert.match(stderr, message)
-      assert.is(exitCode, code)
+      assert.equal([exitCode, stdout], [code, ''])
     }
     assert.equal(cluster.topics.toSorted(), ['secret', 't'])
   }))

@@ -77,6 +77,14 @@ test("failed logins, and invalid topics and messages, begin with kafkajs's words
   }
 })
 
+test('a blank acks or partition is not taken for 0', async () => {
+  const cluster = await open({ topics: { t: 2 } })
+  const producer = await connected(millrace, { brokers: cluster.brokers })
+  assert.is((await producer.send({ topic: 't', messages: [{ value: 'v' }], acks: '' as never })).length, 1)
+  const error = await rejection(producer.send({ topic: 't', messages: [{ value: 'v', partition: '' as never }] }))
+  assert.match(error.message, 'blank partition')
+})
+
 test('REQUEST_QUEUE_SIZE counts the batches that are left for a broker, down to none', async () => {
   const cluster = await open({ topics: { t: 1 } })
   const producer = await connected(millrace, { brokers: cluster.brokers }, { millrace: { batchBytes: 1000 } })

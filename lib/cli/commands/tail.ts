@@ -12,6 +12,7 @@ export const tail = defineCommand({
   summary: "Show a topic's last records, or follow it",
   usage: '-b BROKERS -t TOPIC [FLAGS]',
   takesOperands: true,
+  printsRecords: true,
   flags: {
     ...CONNECTION_FLAGS,
     topic: { short: 't', value: 'TOPIC', help: 'What to read' },
@@ -35,6 +36,8 @@ export const tail = defineCommand({
   async run(flags, terminal, io) {
     flags.exclusive('last', 'from-beginning', 'offset')
     flags.exclusive('values', 'json')
+    if (flags.operands.some((word) => word.includes('%')))
+      throw usageError('Here -f follows. For other forms of output, use --values or --json.')
     const topic = readTopic(flags, flags.operands)
     if (/^(beginning|end|start|earliest|latest|stored|-\d+)$/.test(flags.text('offset') ?? '')) {
       throw usageError(
@@ -46,9 +49,9 @@ export const tail = defineCommand({
     const last = flags.integer('last', 10, 0, MAX_LAST_RECORDS)
     const limit = flags.integer('count', Number.POSITIVE_INFINITY, 1)
     const isCommitted = !flags.has('uncommitted')
-    const printer = new Printer(io.stdout, flags.has('json') ? 'json' : flags.has('values') ? 'values' : 'table')
+    const printer = new Printer(io, flags.has('json') ? 'json' : flags.has('values') ? 'values' : 'table')
 
-    return withCluster(flags, terminal, io, async (newSession) => {
+    const exitCode = await withCluster(flags, terminal, io, async (newSession) => {
       const all = (await describeTopic(newSession(), topic)).topic(topic).partitions.map(({ partition }) => partition)
       checkPartition(only, topic, all.length)
       if (offset !== null && only === -1 && all.length > 1) throw usageError('--offset needs the partition: -p N.')
@@ -77,6 +80,7 @@ export const tail = defineCommand({
       }
       return EXIT.ok
     })
+    return io.interrupted.aborted ? EXIT.interrupted : exitCode
   },
 })
 

@@ -36,6 +36,8 @@ export const topics = defineCommand({
     if (!['list', 'describe', 'create'].includes(verb)) {
       throw usageError(`topics can list, describe TOPIC and create TOPIC, but not ${quoted(verb)}.`)
     }
+    if (verb === 'create' && flags.text('config')?.includes('='))
+      throw usageError("Give a topic's setting with --set KEY=VALUE.")
     const stray = CREATE_FLAGS.find((name) => flags.has(name))
     if (stray && verb !== 'create') throw usageError(`--${stray} is for topics create.`)
     if (verb === 'list' && (names.length > 0 || flags.has('topic'))) {

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer'
-import type { Output } from '../io.ts'
+import { type Io, unlessAborted } from '../io.ts'
 import { toJsonBytes } from '../record-json.ts'
 import { toJsonLine, visible } from '../terminal.ts'
 import type { TailedRecord } from './topic-reader.ts'
@@ -15,18 +15,18 @@ const MAX_DATE_MS = 8.64e15
 /** Writes records as lines, and waits for a slow reader. */
 export class Printer {
   count = 0
-  /** The reader has left, as `head` does, or the output is full. */
+  /** The reader has left, as `head` does, the output is full, or Ctrl-C was pressed. */
   isClosed = false
-  readonly #output: Output
+  readonly #io: Io
   readonly #toLine: (record: TailedRecord) => string | Buffer
   /** Times never fall within a partition, so sorting by them keeps its order. */
   readonly #latestMs = new Map<number, number>()
   #held: { timeMs: number; line: string | Buffer }[] = []
   #heldBytes = 0
 
-  constructor(output: Output, layout: Layout) {
-    this.#output = output
-    this.#toLine = { table: toRow, json: toJson, values: output.isTTY ? toShownValue : toValue }[layout]
+  constructor(io: Io, layout: Layout) {
+    this.#io = io
+    this.#toLine = { table: toRow, json: toJson, values: io.stdout.isTTY ? toShownValue : toValue }[layout]
   }
 
   /** Takes records until `count` reaches `limit`. */
@@ -48,7 +48,8 @@ export class Printer {
     this.#heldBytes = 0
     if (lines.length === 0 || this.isClosed) return
     const all = typeof lines[0] === 'string' ? lines.join('') : Buffer.concat(lines as Buffer[])
-    this.isClosed = Boolean(await new Promise<unknown>((resolve) => this.#output.write(all, resolve)))
+    const written = new Promise<boolean>((resolve) => this.#io.stdout.write(all, (error) => resolve(!error)))
+    this.isClosed = !(await unlessAborted(this.#io.interrupted, written))
   }
 }
 
@@ -64,6 +65,9 @@ function toJson({ partition, offset, timestampMs: timestamp, key, value, headers
   return `${toJsonLine(record)}\n`
 }
 
+/** A backslash and an x, in the upper two of four bytes. */
+const ESCAPE_START = 0x5c78_0000
+const HEX_DIGITS = Buffer.from('0123456789abcdef')
 const LINE_END = Buffer.from('\n')
 
 function toValue({ value }: TailedRecord): Buffer {
@@ -78,5 +82,12 @@ function toShownValue({ value }: TailedRecord): string {
 function shown(bytes: Buffer | null): string {
   if (bytes === null) return 'NULL'
   if (isUtf8(bytes)) return visible(bytes.toString())
-  return bytes.toString('latin1').replace(/[^ -~]/g, (byte) => `\\x${byte.charCodeAt(0).toString(16).padStart(2, '0')}`)
+  // By hand, as `replace` would hold a string for every byte of a large record.
+  const out = Buffer.allocUnsafe(bytes.length * 4)
+  let at = 0
+  for (const byte of bytes) {
+    if (byte >= 0x20 && byte < 0x7f) out[at++] = byte
+    else at = out.writeUInt32BE(ESCAPE_START | (HEX_DIGITS[byte >> 4] << 8) | HEX_DIGITS[byte & 15], at)
+  }
+  return out.toString('latin1', 0, at)
 }

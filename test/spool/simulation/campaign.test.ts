@@ -1,7 +1,7 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { runSeed } from './run.ts'
-import type { SpoolWorld } from './world.ts'
+import { type SpoolWorld, spoolWorld } from './world.ts'
 
 const seeds = (count: number) => Array.from({ length: count }, (_, index) => index + 1)
 
@@ -29,6 +29,22 @@ for (const file of ['intent', 'cursor', '.log']) {
 
 test('a record that was set aside just before a failed sync of its folder outlives a power cut', async () => {
   assert.equal((await runSeed(124)).faults, [])
+})
+
+test('a folder whose maker died before syncing its name survives a later power cut', async () => {
+  for (const seed of seeds(120)) {
+    const world = spoolWorld({ seed, topics: { t: 1 } })
+    world.cluster.stopBroker(1)
+    const maker = world.start()
+    maker.opened.then((spool) => spool.append({ topic: 't', value: 'first' }))
+    await world.advance((seed % 40) * 0.7)
+    maker.kill()
+    const next = await world.open()
+    await world.runUntil(next.spool.append({ topic: 't', value: 'synced' }, { position: '1' }))
+    next.kill()
+    world.disk.cutPower()
+    assert.is((await world.open()).spool.lastPosition('t'), '1', `seed ${seed}`)
+  }
 })
 
 test.run()
