@@ -87,7 +87,7 @@ export class Links {
         bundler.onResolve({ filter: /^\./ }, resolve)
         bundler.onLoad({ filter: /./, namespace: 'from-core' }, ({ path }) => ({ contents: this.#fromCore(path) }))
         bundler.onLoad({ filter: /./, namespace: 'from-part' }, ({ path, pluginData }) => ({
-          contents: this.#fromPart(path, pluginData),
+          contents: this.#fromPart(path, pluginData, core === './core.cjs'),
           resolveDir: ROOT,
         }))
       },
@@ -100,9 +100,11 @@ export class Links {
   }
 
   /** CommonJS, because esbuild then reads the export at each use and not at the import. */
-  #fromPart(source, part) {
+  #fromPart(source, part, canRequireCore) {
     const getters = this.#pairsOf(source).map(([name, key]) => `get ${name}() { return loadPart('${part}').${key} }`)
-    return `const { loadPart } = require('./${LOADER}')\nmodule.exports = { ${getters} }`
+    // Requiring an ES module adds a second table of exports, which checkers of types take for the entry's own.
+    const loader = canRequireCore ? "require('millrace:core').shared" : `require('./${LOADER}')`
+    return `const { loadPart } = ${loader}\nmodule.exports = { ${getters} }`
   }
 
   #statement(verb, source) {

@@ -26,7 +26,10 @@ if (kafkaAtLeast('2.5')) {
     const successor = openProducer(options)
 
     assert.is(await successor.lastCheckpoint('a/b é'), `29 ${'é'.repeat(1990)}`)
-    assert.equal([(await readWithJava(brokers, topic)).length, await successor.committedOffsets(topic)], [20, []])
+    assert.equal(
+      [(await readWithJava(brokers, topic, { readCommitted: true })).length, await successor.committedOffsets(topic)],
+      [20, []],
+    )
     await successor.transaction((tx) =>
       tx.sendOffsets({ groupId: topic, offsets: [{ topic, partition: 0, nextOffset: 9n }] }),
     )
@@ -48,7 +51,7 @@ if (kafkaAtLeast('2.5')) {
       await appendAll(spool, records)
       await spool.flush()
 
-      const stored = (await readWithJava(brokers, topic)).map(({ value }) => String(value))
+      const stored = (await readWithJava(brokers, topic, { readCommitted: true })).map(({ value }) => String(value))
       assert.equal(
         stored,
         records.flatMap(({ value }, n) => (n === 7 || n === 30 ? [] : value)),
