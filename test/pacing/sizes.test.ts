@@ -3,7 +3,7 @@ import * as assert from 'uvu/assert'
 import { readProducerOptions, toSettings } from '../../lib/config/settings.ts'
 import { TopicSizer } from '../../lib/core/accumulator/topic-sizer.ts'
 import { assertBetween, assertFields } from '../delivery/helpers.ts'
-import { largest, slowOrders, VALUE } from './helpers.ts'
+import { type Conditions, largest, slowOrders, VALUE } from './helpers.ts'
 
 const FIXED = {
   batchBytes: 245_760,
@@ -127,6 +127,52 @@ test("the writer's window shrinks while the event loop is the limit", async () =
   while (producer.write({ topic: 'orders', value: VALUE }));
 
   assertBetween(producer.stats().topics.orders.pendingBytes / 2 ** 20, 7.9, 8.2)
+})
+
+/** Saturates 1,000 partitions from an event loop that is always busy. */
+async function spreadThin(conditions: Conditions) {
+  const { saturate, seen, host } = slowOrders({ partitions: 1000, retentionBytes: 1000, ...conditions })
+  host.busyShare = 1
+  const rate = await saturate(800, { value: VALUE.subarray(18_000) })
+  const late = seen.slice(seen.length >> 1)
+  const batches = late.flatMap((request) => request.batches)
+  const batchBytes = batches.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0) / batches.length
+  return { rate, batchBytes, requestBytes: largest(late, 'request') }
+}
+
+test('a busy event loop keeps the window of many partitions in their batches, rather than in flight', async () => {
+  const network = { bytesPerMs: 200_000 }
+
+  const auto = await spreadThin({ network })
+  const fixed = await spreadThin({ network, options: { maxInFlight: 5 } })
+  assert.ok(auto.batchBytes > 1.5 * fixed.batchBytes, `${auto.batchBytes} against ${fixed.batchBytes}`)
+  assert.ok(auto.rate > 0.95 * fixed.rate, `${auto.rate} against ${fixed.rate}`)
+})
+
+test('that does not starve a slow broker', async () => {
+  const auto = await spreadThin({ commitMs: 40 })
+  const fixed = await spreadThin({ commitMs: 40, options: { maxInFlight: 5 } })
+
+  assert.ok(auto.rate > 0.9 * fixed.rate, `${auto.rate} against ${fixed.rate}`)
+})
+
+test('many partitions have their whole window in flight again once the event loop waits, and keep it', () => {
+  const settings = toSettings(readProducerOptions({ brokers: 'broker:9092', highWaterMarkBytes: 2 ** 24 }))
+  let [nowMs, idleMs] = [0, 0]
+  const sizer = new TopicSizer(settings, settings.topicDefaults, { idleMs: () => idleMs })
+  const sparesAfter = (durationMs: number, busyShare: number, partitions = 1000): boolean => {
+    for (const endMs = nowMs + durationMs; nowMs < endMs; nowMs++) {
+      idleMs += 1 - busyShare
+      sizer.delivered({ rawBytes: 200_000, attempts: 1, acceptedAtMs: nowMs }, nowMs, 2, 2 ** 24, partitions)
+    }
+    return sizer.sparingRequestBytes !== null
+  }
+
+  assert.is(sparesAfter(300, 1, 12), false)
+  assert.is(sparesAfter(300, 1), true)
+  assert.is(sparesAfter(300, 0.5), false)
+  assert.is(sparesAfter(20_000, 1), false)
+  assert.is(sparesAfter(20_000, 1), true)
 })
 
 test.run()

@@ -14,6 +14,8 @@ const MAX_WINDOW_BYTES = 64 * MIB
 const QUICK_WINDOW_BYTES = 8 * MIB
 /** Each partition needs this much of the window, or its batches cost more than their records. */
 const WINDOW_BYTES_PER_PARTITION = 16 * 1024
+/** With less of the window than this for each partition, what batches cost is still felt. */
+const THIN_BYTES_PER_PARTITION = 64 * 1024
 const SLOW_LINK_WINDOW_BYTES = 256 * 1024
 const PERIOD_MS = 100
 /** Below this share of its time, the event loop has room for more. */
@@ -45,6 +47,11 @@ export class TopicSizer {
   usualBatchBytes: number
   /** The pending bytes above which a writer should wait. */
   windowBytes: number
+  /**
+   * Set while the event loop is the limit, and the window is spread over so many partitions that their batches are small.
+   * Two requests of this size keep up the rate, and the rest of the window does more good in batches that are still filling.
+   */
+  sparingRequestBytes: number | null = null
   /** How the last period with a backlog went. */
   backlog: { readonly atMs: number; readonly busyShare: number } | null = null
   readonly #settings: TopicSettings
@@ -165,6 +172,7 @@ export class TopicSizer {
     if (this.#peakPendingBytes * 4 > this.windowBytes * 3) this.#followBacklog(reading, nowMs, partitionCount)
     else if (nowMs - this.#filledAtMs > CALM_MS) {
       this.#wantsLargeBatches = false
+      this.sparingRequestBytes = null
       if (this.#settings.highWaterMarkBytes === 'auto' && this.windowBytes > USUAL_WINDOW_BYTES) {
         this.windowBytes = USUAL_WINDOW_BYTES
       }
@@ -203,10 +211,22 @@ export class TopicSizer {
         this.#shrunkAtMs = nowMs
       }
     }
+    const isThin = this.windowBytes < partitionCount * THIN_BYTES_PER_PARTITION
+    const spares = this.sparingRequestBytes === null ? isSaturated && isThin : !waitsForBrokers
+    this.#setSparing(spares ? neededBytes : null, nowMs)
     // A large batch must not take a slow link long.
     if (perMs * MAX_WAIT_MS < MAX_GROWN_BATCH_BYTES) this.#wantsLargeBatches = false
     else if (highWaterMarkBytes === 'auto' && this.windowBytes < USUAL_WINDOW_BYTES) this.#wantsLargeBatches = false
     else if (waitsForBrokers) this.#wantsLargeBatches = true
+  }
+
+  /** As with a smaller window, a step that soon leaves the event loop waiting is not tried again for a while. */
+  #setSparing(requestBytes: number | null, nowMs: number): void {
+    if (this.sparingRequestBytes === null) {
+      if (requestBytes === null || nowMs < this.#keepsWindowUntilMs) return
+      this.#shrunkAtMs = nowMs
+    } else if (requestBytes === null && nowMs - this.#shrunkAtMs < CALM_MS) this.#keepsWindowUntilMs = nowMs + MEMORY_MS
+    this.sparingRequestBytes = requestBytes
   }
 
   #setBatchLimit(): void {
