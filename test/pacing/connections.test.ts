@@ -10,7 +10,8 @@ const SMALL = { batchBytes: 100_000, maxRequestBytes: 100_000, highWaterMarkByte
 test('connections are added while they help, and closed once the load has gone, and are back at once with it', async () => {
   const { saturate, producer, runUntil, advance, network } = slowOrders({ commitMs: 20, options: SMALL })
 
-  const rate = await saturate(4000)
+  // This ends before the first trial of fewer connections.
+  const rate = await saturate(3000)
   assert.is(network.openLinks.size, 4)
   assert.ok(rate > (3.5 * 80_000) / 20, `${rate}`)
 
@@ -20,6 +21,15 @@ test('connections are added while they help, and closed once the load has gone, 
 
   await saturate(100)
   assert.is(network.openLinks.size, 4)
+})
+
+test('a distant link that bounds each connection gets more of them within seconds, though requests wait long', async () => {
+  const windowBytes = 2 * 2 ** 20
+  const { saturate, network } = slowOrders({ roundTripMs: 100, partitions: 12, network: { windowBytes } })
+
+  await saturate(6000)
+
+  assertBetween(network.openLinks.size, 4, 8)
 })
 
 test('a light load, and a busy event loop, open no second connection', async () => {
@@ -71,7 +81,7 @@ test('over ten minutes of a noisy load, the count settles within two seconds and
       for (; nowMs < 600_000; nowMs += 20) {
         const { count } = scaler
         const bytes = Math.min(count, best) * noise.next().value
-        scaler.answered({ bytes, latencyMs: 20, hasBacklog: true }, nowMs, 12)
+        scaler.answered({ bytes, latencyMs: 20, ownMs: 20, hasBacklog: true }, nowMs, 12)
         if (nowMs < 2000) continue
         if (scaler.count !== count) changes++
         if (scaler.count !== best) wrongMs += 20

@@ -271,7 +271,8 @@ export class BrokerQueue {
       this.#gate.returned(connection, draft, isProbe, hasAnswer)
       if (hasAnswer) {
         const latencyMs = runtime.scheduler.nowMs - sentAtMs
-        this.#owner.answered(this, { bytes: draft.bytes, latencyMs, hasBacklog: draft.hasBacklog })
+        const ownMs = Math.min(latencyMs, this.pacer.roundTripMs + this.pacer.serviceMs)
+        this.#owner.answered(this, { bytes: draft.bytes, latencyMs, ownMs, hasBacklog: draft.hasBacklog })
       } else this.#owner.lost()
       this.#take(connection, draft, isAlone, response)
     }

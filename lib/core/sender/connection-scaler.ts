@@ -1,7 +1,7 @@
 import { type LoopClock, Period, type Reading, SATURATED_SHARE } from '../period.ts'
 
 const MAX_AUTO_CONNECTIONS = 8
-/** A rate is taken over at least this long, and over at least this many requests' latency. */
+/** A rate is taken over at least this long, and over at least this many times what a request takes without its wait in line. */
 const PERIOD_MS = 200
 const PERIOD_LATENCIES = 4
 /** Twice the connections must carry this much more. */
@@ -18,6 +18,8 @@ export const CALM_MS = 2000
 export interface Answer {
   readonly bytes: number
   readonly latencyMs: number
+  /** The part of that which a request takes by itself: the round trip and the broker's time over it. */
+  readonly ownMs: number
   /** Whether a topic in the request has most of its window pending. */
   readonly hasBacklog: boolean
 }
@@ -50,7 +52,7 @@ export class ConnectionScaler {
   }
 
   /** A connection takes whole partitions, so there are never more than `partitionCount`. */
-  answered({ bytes, latencyMs, hasBacklog }: Answer, nowMs: number, partitionCount: number): void {
+  answered({ bytes, latencyMs, ownMs, hasBacklog }: Answer, nowMs: number, partitionCount: number): void {
     // A pause of the writer's says nothing of the broker's rate.
     if (nowMs - latencyMs - this.#answeredAtMs > PERIOD_MS) this.interrupted()
     this.#answeredAtMs = nowMs
@@ -61,7 +63,7 @@ export class ConnectionScaler {
     }
     if (hasBacklog) this.#countBeforeCalm = 1
     this.#sawBacklog ||= hasBacklog
-    const reading = this.#period.add(bytes, nowMs, Math.max(PERIOD_MS, latencyMs * PERIOD_LATENCIES))
+    const reading = this.#period.add(bytes, nowMs, Math.max(PERIOD_MS, latencyMs, ownMs * PERIOD_LATENCIES))
     if (reading === null) return
     if (this.#sawBacklog) this.#followBacklog(reading, nowMs, partitionCount)
     else this.#followCalm(reading.perMs, nowMs)
