@@ -96,12 +96,12 @@ export class Ledger {
 }
 
 /**
- * Whether a claim gives the record's own fate. The abort of a `send` whose record is on its way only stops the wait,
- * and the report of a transaction that did not commit is about the transaction.
+ * Whether a claim gives the record's own fate. If a `send`'s record is on its way, an abort or going offline only stops
+ * the wait. The report of a transaction that did not commit is about the transaction.
  */
 export function isFinal({ transaction }: Entry, { source, error }: Claim): boolean {
   if (source === 'report' && transaction !== null && error !== undefined) return error.outcome === 'not-written'
-  return source !== 'send' || error?.code !== 'ABORTED' || error.outcome !== 'unknown'
+  return source !== 'send' || error?.outcome !== 'unknown' || (error.code !== 'ABORTED' && error.code !== 'OFFLINE')
 }
 
 export function isStored({ claims }: Entry): boolean {
