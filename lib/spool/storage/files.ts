@@ -1,12 +1,13 @@
 import type { FileHandle } from 'node:fs/promises'
 import { dirname } from 'node:path'
-import { codeOf, ifMissing } from '../faults.ts'
+import { codeOf, ifMissing, isDiskFull } from '../faults.ts'
 import type { Disk } from '../host.ts'
 import { Semaphore } from '../tasks.ts'
 
 export const TEMPORARY_SUFFIX = '.tmp'
 const MAX_OPEN_FILES = 64
 const MAX_BUSY_FILES = 16
+const REWRITE_BYTES = 2 ** 20
 
 type Work<Result> = (file: FileHandle) => Promise<Result>
 
@@ -55,6 +56,22 @@ export class Files {
       if (length !== null) await file.truncate(length)
       await file.datasync()
     })
+  }
+
+  /**
+   * Has the next sync write this stretch. After a failed sync Linux still serves the pages from its cache, but no later sync
+   * writes them. The process that saw the failure may have died before it could remove them.
+   */
+  async writeAgain(path: string, start: number, end: number): Promise<void> {
+    try {
+      for (let at = start; at < end; at += REWRITE_BYTES) {
+        const length = Math.min(REWRITE_BYTES, end - at)
+        await this.use(path, 'r+', async (file) => this.writeAt(file, at, [await readAt(file, at, length)]))
+      }
+    } catch (error) {
+      // A full copy-on-write disk refuses even this. The spool must still open, as delivery is what frees it.
+      if (!isDiskFull(error)) throw error
+    }
   }
 
   async remove(path: string): Promise<void> {

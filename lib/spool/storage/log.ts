@@ -73,13 +73,14 @@ export class Log {
   }
 
   /** Cuts off a torn tail. What a killed process wrote may be only in the page cache, so it is synced first. */
-  async recover({ tornBytes, leftovers, isCursorLost, positionFile }: RecoveryScan): Promise<void> {
+  async recover({ tornBytes, unprovenBytes, leftovers, isCursorLost, positionFile }: RecoveryScan): Promise<void> {
     const context = this.#context
     const last = this.segments.at(-1)
     if (last !== undefined && last.number === this.end.sequence) {
       await this.#removeSegment(last)
       this.end = placeAt(last.number)
     } else if (last !== undefined) {
+      await context.files.writeAgain(last.path, last.bytes - unprovenBytes, last.bytes)
       await context.files.cutAndSync(last.path, tornBytes > 0 ? last.bytes : null)
     }
     for (const path of leftovers) await context.files.remove(path)

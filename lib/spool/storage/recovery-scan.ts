@@ -35,6 +35,8 @@ export interface RecoveryScan {
   /** The last one's `bytes` leaves out its torn tail. */
   readonly segments: EntryFile[]
   readonly tornBytes: number
+  /** How many bytes before that tail are not known to have been synced. */
+  readonly unprovenBytes: number
   readonly end: Place
   readonly cursor: Cursor
   /** Whether the cursor file is missing or damaged, so that delivery starts again from the oldest segment. */
@@ -58,7 +60,15 @@ export function emptyScan(dir: string, topic: string): RecoveryScan {
     lastPosition: null,
     oldestAtMs: null,
   }
-  return { topic, folder: join(dir, folderNameOf(topic)), tornBytes: 0, isCursorLost: false, ...places, ...lists }
+  return {
+    topic,
+    folder: join(dir, folderNameOf(topic)),
+    tornBytes: 0,
+    unprovenBytes: 0,
+    isCursorLost: false,
+    ...places,
+    ...lists,
+  }
 }
 
 /** A file that vanishes meanwhile is left out, so this is safe beside a process that has the spool open. */
@@ -83,11 +93,7 @@ async function scanFolder(files: Files, folder: string): Promise<RecoveryScan | 
 
   const saved = Cursor.decode(page, cursorPath)
   const [logEnd, through] = [saved?.logEnd ?? placeAt(0), positionFile?.through ?? placeAt(0)]
-  const { end, tornBytes } = await findEnd(
-    files,
-    segments.at(-1),
-    through.sequence > logEnd.sequence ? through : logEnd,
-  )
+  const { end, ...tail } = await findEnd(files, segments.at(-1), through.sequence > logEnd.sequence ? through : logEnd)
   const lastPosition = positionFile && (await findLastPosition(files, segments, positionFile))
   for (const file of rejectedFiles) {
     file.count = (await headerOf(files, file))?.count ?? (await lastPlaceIn(files, file, placeAt(0), 0)).sequence
@@ -98,7 +104,7 @@ async function scanFolder(files: Files, folder: string): Promise<RecoveryScan | 
   const leftovers = names.filter((name) => name.endsWith(TEMPORARY_SUFFIX)).map((name) => join(folder, name))
   const open: Opener = (path, work) => files.readIfPresent(path, work)
   const oldestAtMs = await peekAppendTime(open, { topic, segments, end }, cursor.place)
-  const log = { oldestAtMs, segments, tornBytes, end, cursor, isCursorLost, positionFile, lastPosition }
+  const log = { oldestAtMs, segments, ...tail, end, cursor, isCursorLost, positionFile, lastPosition }
   return { topic, folder, ...log, rejectedFiles, damagedNames, leftovers }
 }
 
@@ -131,16 +137,17 @@ async function findEnd(
   files: Files,
   last: EntryFile | undefined,
   synced: Place,
-): Promise<Pick<RecoveryScan, 'end' | 'tornBytes'>> {
-  if (last === undefined) return { end: synced, tornBytes: 0 }
+): Promise<Pick<RecoveryScan, 'end' | 'tornBytes' | 'unprovenBytes'>> {
+  const asSaved = { end: synced, tornBytes: 0, unprovenBytes: 0 }
+  if (last === undefined) return asSaved
   // This throws if the segment has a newer format.
   await headerOf(files, last)
   const start = synced.segmentId === last.id ? synced : { sequence: last.number, segmentId: last.id, position: 0 }
   const end = await lastPlaceIn(files, last, start, last.number)
-  if (end.sequence < synced.sequence || end.position > last.bytes) return { end: synced, tornBytes: 0 }
+  if (end.sequence < synced.sequence || end.position > last.bytes) return asSaved
   const tornBytes = last.bytes - end.position
   last.bytes = end.position
-  return { end, tornBytes }
+  return { end, tornBytes, unprovenBytes: end.position - start.position }
 }
 
 /**

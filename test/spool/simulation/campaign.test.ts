@@ -47,4 +47,30 @@ test('a folder whose maker died before syncing its name survives a later power c
   }
 })
 
+test('records whose sync failed just before a kill are on the disk once the next process counts them', async () => {
+  let counted = 0
+  for (const seed of seeds(20)) {
+    const world = spoolWorld({ seed, topics: { t: 1 } })
+    world.cluster.stopBroker(1)
+    const first = await world.open()
+    await world.runUntil(first.spool.append({ topic: 't', value: 'synced' }, { position: '1' }))
+    world.disk.syncFailureChance = 1
+    first.spool.append({ topic: 't', value: 'x'.repeat(2000) }, { position: '2' }).catch(() => {})
+    while (world.disk.met.failedSyncs === 0) await world.advance(0.01)
+    first.kill()
+    world.disk.syncFailureChance = 0
+    const second = await world.open()
+    const position = second.spool.lastPosition('t')
+    if (position === '2') counted++
+    second.kill()
+    world.disk.cutPower()
+    world.cluster.startBroker(1)
+
+    await world.runUntil((await world.open()).spool.flush())
+
+    assert.is(String(world.cluster.values('t').length), position, `seed ${seed}`)
+  }
+  assert.ok(counted > 10)
+})
+
 test.run()
