@@ -1,5 +1,5 @@
 export { Description, describeConfigs } from './describe.ts'
 export { type Drift, type EnsuredTopics, ensureTopics } from './ensure-topics.ts'
-export { type CommittedOffset, readOffsets } from './offsets.ts'
+export { awaitStable, type CommittedOffset, readOffsets } from './offsets.ts'
 export { AdminSession } from './session.ts'
 export { checkWritable } from './writable.ts'

@@ -1,7 +1,7 @@
 import { FIND_COORDINATOR } from '../../protocol/api/find-coordinator.ts'
 import { OFFSET_FETCH, type OffsetFetchRequest } from '../../protocol/api/offset-fetch.ts'
 import * as Kafka from '../../protocol/error-codes.ts'
-import { brokerError } from '../core/engine.ts'
+import { brokerError, type OffsetsRequest } from '../core/engine.ts'
 import type { AdminSession } from './session.ts'
 
 /** A group's offset in one partition. It can be given to `sendOffsets` as it is. */
@@ -22,6 +22,12 @@ const REMEDIES: Readonly<Record<number, string>> = {
   [Kafka.GROUP_AUTHORIZATION_FAILED]: 'Grant this principal Read on the group.',
   [Kafka.TOPIC_AUTHORIZATION_FAILED]: 'Grant this principal Read on the topic.',
   [Kafka.UNSTABLE_OFFSET_COMMIT]: 'A transaction that holds offsets of the group is still open. Wait for it to end.',
+}
+
+/** Waits until no transaction holds the partitions of this commit. */
+export async function awaitStable(session: AdminSession, { groupId, topics }: OffsetsRequest): Promise<void> {
+  const asked = topics.map(({ name, partitions }) => ({ name, partitions: partitions.map((each) => each.partition) }))
+  await readOffsets(session, { groupId, topics: asked })
 }
 
 /** Waits out any transaction that may yet change the offsets. Partitions that have none are left out. */

@@ -2,6 +2,7 @@ import { EventEmitter } from 'node:events'
 import type { Writable } from 'node:stream'
 import {
   AdminSession,
+  awaitStable,
   type CommittedOffset,
   checkWritable,
   type EnsuredTopics,
@@ -237,7 +238,11 @@ export class HostedProducer<Key = Bytes, Value = Bytes>
     const read = new OptionReader({ ...options, groupId }, '', ['groupId', 'timeoutMs'])
     if (read.string('groupId', null, 1) === null) read.refuse('groupId', 'a string')
     await this.#transactions?.settle()
-    return readOffsets(this.#sessionFor(read), { groupId, topics: null })
+    const session = this.#sessionFor(read)
+    // Kafka's list of all offsets does not wait for a partition whose first offset is pending. A read by name does.
+    const own = this.#transactions?.lastCommitted(groupId)
+    if (own !== undefined) await awaitStable(session, own)
+    return readOffsets(session, { groupId, topics: null })
   }
 
   /** Fences any earlier producer with this `transactionalId`, and aborts what it left open. The first transaction does this too. */

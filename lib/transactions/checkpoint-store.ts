@@ -1,5 +1,5 @@
 // Where and how a checkpoint is kept in Kafka. This is stored data, and docs/exactly-once.md describes it.
-import { AdminSession, ensureTopics, readOffsets } from '../admin/index.ts'
+import { AdminSession, awaitStable, ensureTopics, readOffsets } from '../admin/index.ts'
 import { defineTopic } from '../api/define-topic.ts'
 import { invalidConfig, ProducerError } from '../api/errors.ts'
 import { kindOf } from '../config/option-reader.ts'
@@ -66,9 +66,8 @@ export class CheckpointStore {
   }
 
   /** Resolves once no transaction holds these offsets any more. */
-  async awaitStable({ groupId, topics }: OffsetsRequest): Promise<void> {
-    const asked = topics.map(({ name, partitions }) => ({ name, partitions: partitions.map((each) => each.partition) }))
-    await readOffsets(this.#newSession(), { groupId, topics: asked })
+  awaitStable(request: OffsetsRequest): Promise<void> {
+    return awaitStable(this.#newSession(), request)
   }
 
   async ensureTopic(): Promise<void> {

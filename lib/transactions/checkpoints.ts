@@ -16,6 +16,8 @@ interface Refreshing {
 
 /** One producer's checkpoints: adds them to its transactions, and keeps those that it has used from expiring. */
 export class Checkpoints {
+  /** What the last commit with offsets carried. The groups' coordinators hear of a commit only after its caller does. */
+  lastCommitted: readonly OffsetsRequest[] = []
   readonly #lifecycle: Lifecycle
   readonly #manager: TransactionManager
   readonly #store: CheckpointStore
@@ -68,6 +70,7 @@ export class Checkpoints {
       // The topic may have been deleted.
       else this.#hasTopic = false
     }
+    if (hasCommitted && offsets.length > 0) this.lastCommitted = offsets
     // Every broker with transactions v2 has the fix for KAFKA-17507.
     if (this.#manager.usesV2) return
     if (offsets.length > 0 && this.#unsettled.size >= MAX_NAMES) this.#unsettled.clear()

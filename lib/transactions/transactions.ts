@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks'
 import { closedError, invalidConfig, ProducerError, withDetails } from '../api/errors.ts'
 import type { Serializers } from '../api/options.ts'
 import { OptionReader } from '../config/option-reader.ts'
-import type { Ending, TransactionManager } from '../core/engine.ts'
+import type { Ending, OffsetsRequest, TransactionManager } from '../core/engine.ts'
 import type { ProducerScope, ScopeSettings } from '../producer/producer-scope.ts'
 import { toScopeSettings } from '../producer/scope.ts'
 import { checkName } from './checkpoint-store.ts'
@@ -45,6 +45,11 @@ export class Transactions<Key, Value> {
   async settle(): Promise<void> {
     if (this.#current?.isActive === false) await this.#current.ended().catch(() => {})
     await this.init()
+  }
+
+  /** The group's offsets in our own last commit, if it had any. */
+  lastCommitted(groupId: string): OffsetsRequest | undefined {
+    return this.#checkpoints.lastCommitted.find((request) => request.groupId === groupId)
   }
 
   async lastCheckpoint(name: string, options: unknown): Promise<string | null> {

@@ -31,6 +31,14 @@ for (const profile of ['4.3', '3.9'] as const) {
     assert.equal([await last(), await last('other'), await last('none')], ['2', '', null])
   })
 
+  test(`${profile}: committedOffsets has a partition's first offset as soon as its commit has resolved`, async () => {
+    const { producer, runUntil } = world({ transactionCompletionMs: 3000 })
+    const offset = { topic: 'orders', partition: 0, nextOffset: 9n, leaderEpoch: -1, metadata: '' }
+    await runUntil(producer.transaction((tx) => tx.sendOffsets({ groupId: 'billing', offsets: [offset] })))
+
+    assert.equal(await runUntil(producer.committedOffsets('billing')), [offset])
+  })
+
   test(`${profile}: where and how a checkpoint is stored does not change`, async () => {
     const { cluster, relay, runUntil } = world()
     await runUntil(relay('17'))
