@@ -25,9 +25,9 @@ const REMEDIES: Readonly<Record<number, string>> = {
 }
 
 /** Waits until no transaction holds the partitions of this commit. */
-export async function awaitStable(session: AdminSession, { groupId, topics }: OffsetsRequest): Promise<void> {
+export function awaitStable(session: AdminSession, { groupId, topics }: OffsetsRequest): Promise<unknown> {
   const asked = topics.map(({ name, partitions }) => ({ name, partitions: partitions.map((each) => each.partition) }))
-  await readOffsets(session, { groupId, topics: asked })
+  return readOffsets(session, { groupId, topics: asked })
 }
 
 /** Waits out any transaction that may yet change the offsets. Partitions that have none are left out. */

@@ -66,7 +66,7 @@ export class CheckpointStore {
   }
 
   /** Resolves once no transaction holds these offsets any more. */
-  awaitStable(request: OffsetsRequest): Promise<void> {
+  awaitStable(request: OffsetsRequest): Promise<unknown> {
     return awaitStable(this.#newSession(), request)
   }
 

@@ -165,7 +165,7 @@ test('many partitions have their whole window in flight again once the event loo
       idleMs += 1 - busyShare
       sizer.delivered({ rawBytes: 200_000, attempts: 1, acceptedAtMs: nowMs }, nowMs, 2, 2 ** 24, partitions)
     }
-    return sizer.sparingRequestBytes !== null
+    return sizer.sparingBytes !== null
   }
 
   assert.is(sparesAfter(300, 1, 12), false)

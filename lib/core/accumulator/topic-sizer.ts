@@ -51,7 +51,7 @@ export class TopicSizer {
    * Set while the event loop is the limit, and the window is spread over so many partitions that their batches are small.
    * Two requests of this size keep up the rate, and the rest of the window does more good in batches that are still filling.
    */
-  sparingRequestBytes: number | null = null
+  sparingBytes: number | null = null
   /** How the last period with a backlog went. */
   backlog: { readonly atMs: number; readonly busyShare: number } | null = null
   readonly #settings: TopicSettings
@@ -172,7 +172,7 @@ export class TopicSizer {
     if (this.#peakPendingBytes * 4 > this.windowBytes * 3) this.#followBacklog(reading, nowMs, partitionCount)
     else if (nowMs - this.#filledAtMs > CALM_MS) {
       this.#wantsLargeBatches = false
-      this.sparingRequestBytes = null
+      this.sparingBytes = null
       if (this.#settings.highWaterMarkBytes === 'auto' && this.windowBytes > USUAL_WINDOW_BYTES) {
         this.windowBytes = USUAL_WINDOW_BYTES
       }
@@ -212,7 +212,7 @@ export class TopicSizer {
       }
     }
     const isThin = this.windowBytes < partitionCount * THIN_BYTES_PER_PARTITION
-    const spares = this.sparingRequestBytes === null ? isSaturated && isThin : !waitsForBrokers
+    const spares = this.sparingBytes === null ? isSaturated && isThin : !waitsForBrokers
     this.#setSparing(spares ? neededBytes : null, nowMs)
     // A large batch must not take a slow link long.
     if (perMs * MAX_WAIT_MS < MAX_GROWN_BATCH_BYTES) this.#wantsLargeBatches = false
@@ -222,11 +222,11 @@ export class TopicSizer {
 
   /** As with a smaller window, a step that soon leaves the event loop waiting is not tried again for a while. */
   #setSparing(requestBytes: number | null, nowMs: number): void {
-    if (this.sparingRequestBytes === null) {
+    if (this.sparingBytes === null) {
       if (requestBytes === null || nowMs < this.#keepsWindowUntilMs) return
       this.#shrunkAtMs = nowMs
     } else if (requestBytes === null && nowMs - this.#shrunkAtMs < CALM_MS) this.#keepsWindowUntilMs = nowMs + MEMORY_MS
-    this.sparingRequestBytes = requestBytes
+    this.sparingBytes = requestBytes
   }
 
   #setBatchLimit(): void {

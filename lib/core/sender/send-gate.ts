@@ -52,10 +52,10 @@ export class SendGate {
   }
 
   /** Set while most of a backlog is better left in its batches, and only two requests of this size go at a time. */
-  get #sparingRequestBytes(): number | null {
+  get #sparingBytes(): number | null {
     const topic = this.#backlogged
     const applies = topic?.hasBacklog && this.pacer.isNear && this.#runtime.settings.maxInFlight === 'auto'
-    return applies ? topic.sizer.sparingRequestBytes : null
+    return applies ? topic.sizer.sparingBytes : null
   }
 
   /** Whether an open batch of the topic fills for a while. A paced request has waited already, and takes all there is. */
@@ -77,7 +77,7 @@ export class SendGate {
   isOpen(ready: ReadonlySet<PartitionSequencer>): boolean {
     const { pacer } = this
     const { scheduler } = this.#runtime
-    if (pacer.inFlight >= 2 && this.#sparingRequestBytes !== null) return false
+    if (pacer.inFlight >= 2 && this.#sparingBytes !== null) return false
     if (pacer.inFlight === 0 || !this.#isPacing) return true
     const atMs = pacer.nextSendAtMs(scheduler.nowMs, this.#isFlushing)
     if (atMs <= scheduler.nowMs) return true
@@ -179,7 +179,7 @@ export class SendGate {
     const { settings, scheduler } = this.#runtime
     if (settings.maxRequestBytes !== 'auto') return settings.maxRequestBytes
     const windowBytes = settings.idempotent ? (this.#backlogged?.sizer.windowBytes ?? 0) : 0
-    const shareBytes = Math.min(windowBytes / 4, this.#sparingRequestBytes ?? windowBytes)
+    const shareBytes = Math.min(windowBytes / 4, this.#sparingBytes ?? windowBytes)
     return Math.min(this.#sizer.limitBytes(scheduler.nowMs, mayProbe), Math.max(USUAL_REQUEST_BYTES, shareBytes))
   }
 }
