@@ -137,7 +137,7 @@ async function spreadThin(conditions: Conditions) {
   const late = seen.slice(seen.length >> 1)
   const batches = late.flatMap((request) => request.batches)
   const batchBytes = batches.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0) / batches.length
-  return { rate, batchBytes, requestBytes: largest(late, 'request') }
+  return { rate, batchBytes }
 }
 
 test('a busy event loop keeps the window of many partitions in their batches, rather than in flight', async () => {

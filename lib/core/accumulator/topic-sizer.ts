@@ -205,28 +205,29 @@ export class TopicSizer {
         this.windowBytes * 2 <= allowedBytes
       ) {
         this.windowBytes *= 2
-        if (nowMs - this.#shrunkAtMs < CALM_MS) this.#keepsWindowUntilMs = nowMs + MEMORY_MS
+        this.#grew(nowMs)
       } else if (isSaturated && this.windowBytes / 2 >= leastBytes && nowMs >= this.#keepsWindowUntilMs) {
         this.windowBytes /= 2
         this.#shrunkAtMs = nowMs
       }
     }
     const isThin = this.windowBytes < partitionCount * THIN_BYTES_PER_PARTITION
-    const spares = this.sparingBytes === null ? isSaturated && isThin : !waitsForBrokers
-    this.#setSparing(spares ? neededBytes : null, nowMs)
+    if (this.sparingBytes !== null) {
+      this.sparingBytes = waitsForBrokers ? null : neededBytes
+      if (waitsForBrokers) this.#grew(nowMs)
+    } else if (isSaturated && isThin && nowMs >= this.#keepsWindowUntilMs) {
+      this.sparingBytes = neededBytes
+      this.#shrunkAtMs = nowMs
+    }
     // A large batch must not take a slow link long.
     if (perMs * MAX_WAIT_MS < MAX_GROWN_BATCH_BYTES) this.#wantsLargeBatches = false
     else if (highWaterMarkBytes === 'auto' && this.windowBytes < USUAL_WINDOW_BYTES) this.#wantsLargeBatches = false
     else if (waitsForBrokers) this.#wantsLargeBatches = true
   }
 
-  /** As with a smaller window, a step that soon leaves the event loop waiting is not tried again for a while. */
-  #setSparing(requestBytes: number | null, nowMs: number): void {
-    if (this.sparingBytes === null) {
-      if (requestBytes === null || nowMs < this.#keepsWindowUntilMs) return
-      this.#shrunkAtMs = nowMs
-    } else if (requestBytes === null && nowMs - this.#shrunkAtMs < CALM_MS) this.#keepsWindowUntilMs = nowMs + MEMORY_MS
-    this.sparingBytes = requestBytes
+  /** The window, or its share in flight, has grown. If it had only just shrunk, that is not tried again for a while. */
+  #grew(nowMs: number): void {
+    if (nowMs - this.#shrunkAtMs < CALM_MS) this.#keepsWindowUntilMs = nowMs + MEMORY_MS
   }
 
   #setBatchLimit(): void {
